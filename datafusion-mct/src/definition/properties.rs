@@ -1,0 +1,194 @@
+//! Table and SerDe properties: their names, and the check that none is silently ignored.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Result, bail, nearest, quoted};
+
+pub(crate) mod keys {
+    pub const CACHE_MODE: &str = "metadata.cache.mode";
+    pub const STALENESS: &str = "metadata.staleness.seconds";
+    pub const CRON_EXPRESSION: &str = "metadata.crontab.expression";
+    pub const CRON_TIMEZONE: &str = "metadata.crontab.timezone";
+    pub const STATISTICS_COLUMNS: &str = "metadata.statistics.columns";
+    pub const GRACE: &str = "metadata.retention.grace.seconds";
+    pub const BAD_VALUE: &str = "mct.bad.value";
+    pub const AUTO_UPKEEP: &str = "mct.upkeep.enabled";
+    pub const AUTO_COMPACT: &str = "mct.compaction.enabled";
+    pub const COMPACT_ORDER: &str = "mct.compaction.sort.order";
+    pub const HEADER_LINES: &str = "skip.header.line.count";
+    pub const FOOTER_LINES: &str = "skip.footer.line.count";
+    pub const MISMATCH_MODE: &str = "odps.sql.text.schema.mismatch.mode";
+    pub const TIME_FORMATS: &str = "timestamp.formats";
+    pub const ROLE_ARN: &str = "odps.properties.rolearn";
+}
+
+/// The prefixes under which every key must be one that we know.
+const CLOSED_PREFIXES: [&str; 3] = ["metadata.", "mct.", "odps.text.option."];
+
+/// The table and SerDe properties that have an effect, for editors and prompts to complete.
+pub const PROPERTIES: &[&str] = &[
+    keys::HEADER_LINES,
+    keys::FOOTER_LINES,
+    keys::MISMATCH_MODE,
+    keys::TIME_FORMATS,
+    "field.delim",
+    "collection.delim",
+    "mapkey.delim",
+    "line.delim",
+    "escape.delim",
+    "separatorChar",
+    "quoteChar",
+    "escapeChar",
+    "serialization.encoding",
+    "serialization.escape.crlf",
+    "serialization.last.column.takes.rest",
+    "serialization.null.format",
+    "mcfed.orc.schema.resolution",
+    "orc.compress",
+    "parquet.column.index.access",
+    "parquet.compression",
+    keys::CACHE_MODE,
+    keys::STALENESS,
+    keys::CRON_EXPRESSION,
+    keys::CRON_TIMEZONE,
+    keys::STATISTICS_COLUMNS,
+    keys::GRACE,
+    keys::BAD_VALUE,
+    keys::AUTO_UPKEEP,
+    keys::AUTO_COMPACT,
+    keys::COMPACT_ORDER,
+    "odps.text.option.delimiter",
+    "odps.text.option.use.quote",
+    "odps.text.option.header.lines.count",
+    "odps.text.option.null.indicator",
+    "odps.text.option.ignore.empty.lines",
+    "odps.text.option.encoding",
+    "odps.text.option.gzip.input.enabled",
+    "odps.text.option.gzip.output.enabled",
+    "odps.text.option.zstd.input.enabled",
+    "odps.text.option.zstd.output.enabled",
+    "odps.text.option.snappy.input.enabled",
+];
+
+/// Properties that would change results in the engine that they come from, with the values that don't.
+const UNSUPPORTED: [(&str, &[&str], &str); 14] = [
+    ("transactional", &["false"], "transactional (ACID) tables"),
+    ("table_type", &["external_table", "external", "managed_table", "hive"], "Iceberg, Delta and Hudi tables"),
+    ("spark.sql.sources.provider", &["csv", "json", "parquet", "orc", "hive"], "tables of this provider"),
+    ("storage_handler", &[], "other storage handlers"),
+    ("avro.schema.", &[], "Avro schemas"),
+    ("input.regex", &[], "regular expression rows"),
+    ("mapping.", &[], "JSON key mappings"),
+    ("case.insensitive", &["true"], "case-sensitive JSON keys"),
+    ("dots.in.keys", &["false"], "renamed JSON keys"),
+    ("ignore.malformed.json", &["false"], "skipped malformed JSON lines"),
+    ("projection.enabled", &["false"], "projected partitions"),
+    ("storage.location.template", &[], "partitions with their own location"),
+    ("odps.sql.text.option.bad.row.skipping", &["rigid"], "skipped bad rows"),
+    ("hive.serialization.decode.binary.as.base64", &["true"], "raw binary fields"),
+];
+
+const SECRET_WORDS: [&str; 8] =
+    ["secret", "password", "accesskey", "accountkey", "sessiontoken", "securitytoken", "sastoken", "privatekey"];
+
+/// Properties as the user wrote them. Keys match in any case.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Properties(BTreeMap<String, String>);
+
+impl Properties {
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.iter().find(|(known, _)| known.eq_ignore_ascii_case(key)).map(|(_, value)| value)
+    }
+
+    /// The first of several names for one setting that is present, with its value.
+    pub fn first<'k>(&self, keys: &[&'k str]) -> Option<(&'k str, &str)> {
+        keys.iter().find_map(|&key| Some((key, self.get(key)?)))
+    }
+
+    pub fn set(&mut self, key: impl Into<String>, value: impl Into<String>) {
+        let key = key.into();
+        self.remove(&key);
+        self.0.insert(key, value.into());
+    }
+
+    pub fn remove(&mut self, key: &str) {
+        self.0.retain(|known, _| !known.eq_ignore_ascii_case(key));
+    }
+
+    pub fn extend(&mut self, other: &Self) {
+        other.iter().for_each(|(key, value)| self.set(key, value));
+    }
+
+    /// All but those that only a cached table may have.
+    pub fn without_cache_settings(&self) -> Self {
+        let is_of_cache = |key: &str| {
+            ["metadata.", "mct.upkeep.", "mct.compaction."].iter().any(|prefix| key.to_lowercase().starts_with(prefix))
+        };
+        Self(self.0.clone().into_iter().filter(|(key, _)| !is_of_cache(key)).collect())
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn choice<T: Copy>(&self, keys: &[&str], choices: &[(&str, T)]) -> Result<Option<T>> {
+        let Some((key, value)) = self.first(keys) else { return Ok(None) };
+        match choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(value.trim())) {
+            Some((_, choice)) => Ok(Some(*choice)),
+            None => {
+                let names = choices.iter().map(|(name, _)| name).join(", ");
+                bail!(Invalid, "'{key}' must be one of {names}, not {}", quoted(value))
+            }
+        }
+    }
+
+    pub fn flag(&self, key: &str) -> Result<Option<bool>> {
+        self.choice(&[key], &[("true", true), ("false", false)])
+    }
+
+    pub fn number(&self, keys: &[&str], range: RangeInclusive<u64>) -> Result<Option<u64>> {
+        let Some((key, value)) = self.first(keys) else { return Ok(None) };
+        match value.trim().parse() {
+            Ok(number) if range.contains(&number) => Ok(Some(number)),
+            _ => {
+                let (low, high) = range.into_inner();
+                bail!(Invalid, "'{key}' must be a whole number from {low} to {high}, not {}", quoted(value))
+            }
+        }
+    }
+
+    /// Refuses keys that are misspelt, hold a secret, or ask for what we don't do.
+    pub fn check_keys(&self) -> Result<()> {
+        for (key, value) in self.iter() {
+            let lower = key.to_lowercase();
+            if CLOSED_PREFIXES.iter().any(|prefix| lower.starts_with(prefix)) && !PROPERTIES.contains(&lower.as_str()) {
+                let suggestion = nearest(&lower, PROPERTIES.iter().copied()).unwrap_or_default();
+                bail!(Invalid, "unknown property {}. Did you mean '{suggestion}'?", quoted(key));
+            }
+            let letters: String = lower.chars().filter(char::is_ascii_alphabetic).collect();
+            if SECRET_WORDS.iter().any(|word| letters.contains(word)) {
+                bail!(
+                    Invalid,
+                    "the property {} looks like a credential, and properties are stored in the warehouse. \
+                     Give credentials in the store's environment variables, such as AWS_ACCESS_KEY_ID",
+                    quoted(key)
+                );
+            }
+            for (name, harmless, what) in UNSUPPORTED {
+                let named = lower == name || (name.ends_with('.') && lower.starts_with(name));
+                if named && !harmless.contains(&value.to_lowercase().as_str()) {
+                    bail!(Invalid, "{} = {}: {what} are not supported", quoted(key), quoted(value));
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,219 @@
+//! The stored definitions of tables and views.
+
+use chrono::{DateTime, Utc};
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::cache_options::CacheOptions;
+use super::format_options::{Format, Text, ValueRules};
+use super::name::SchemaName;
+use super::properties::Properties;
+use super::types::{Column, ColumnType, MAX_TYPE_DEPTH};
+use crate::error::{Result, bail, quoted};
+
+/// The version of everything that this release stores.
+pub(crate) const FORMAT_VERSION: u32 = 1;
+
+/// Refuses a stored JSON document that a newer release wrote.
+pub(crate) fn check_format_version(document: &[u8]) -> Result<()> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        format_version: u32,
+    }
+    match serde_json::from_slice::<Versioned>(document)?.format_version {
+        ..=FORMAT_VERSION => Ok(()),
+        newer => bail!(
+            Invalid,
+            "it was written in format version {newer} by a newer release, and this one reads up to version \
+             {FORMAT_VERSION}. Upgrade to open it"
+        ),
+    }
+}
+
+/// The SerDe or storage handler that reads a table's files.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum StoredAs {
+    Csv,
+    Tsv,
+    CsvHandler,
+    TsvHandler,
+    OpenCsv,
+    Textfile,
+    MultiDelimit,
+    Json,
+    Parquet,
+    Orc,
+}
+
+impl StoredAs {
+    /// The format that follows STORED AS.
+    pub fn from_keyword(keyword: &str) -> Result<Self> {
+        Ok(match keyword.to_uppercase().as_str() {
+            "CSV" => Self::Csv,
+            "TSV" => Self::Tsv,
+            "TEXTFILE" => Self::Textfile,
+            "JSON" | "JSONFILE" | "NDJSON" => Self::Json,
+            "PARQUET" | "PARQUETFILE" => Self::Parquet,
+            "ORC" | "ORCFILE" => Self::Orc,
+            other => bail!(
+                Invalid,
+                "the format {} is not supported. Use CSV, TSV, TEXTFILE, JSON, PARQUET or ORC",
+                quoted(other)
+            ),
+        })
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Csv | Self::CsvHandler | Self::OpenCsv => "csv",
+            Self::Tsv | Self::TsvHandler => "tsv",
+            Self::Textfile | Self::MultiDelimit => "textfile",
+            Self::Json => "json",
+            Self::Parquet => "parquet",
+            Self::Orc => "orc",
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct TableDefinition {
+    /// Names the table's cache, and outlives a rename.
+    pub id: String,
+    pub created: DateTime<Utc>,
+    pub columns: Vec<Column>,
+    pub partition_columns: Vec<Column>,
+    pub comment: Option<String>,
+    pub stored_as: StoredAs,
+    pub serde_properties: Properties,
+    /// `None` for a managed table, whose files are in the warehouse and go with it.
+    pub location: Option<String>,
+    pub properties: Properties,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ViewDefinition {
+    pub id: String,
+    pub query: String,
+    /// Where the query's unqualified names are looked up.
+    pub current_schema: SchemaName,
+    pub column_names: Vec<String>,
+    pub comment: Option<String>,
+}
+
+impl TableDefinition {
+    pub fn new(stored_as: StoredAs) -> Self {
+        Self {
+            id: uuid::Uuid::new_v4().simple().to_string(),
+            created: DateTime::UNIX_EPOCH,
+            columns: Vec::new(),
+            partition_columns: Vec::new(),
+            comment: None,
+            stored_as,
+            serde_properties: Properties::default(),
+            location: None,
+            properties: Properties::default(),
+        }
+    }
+
+    /// SerDe and table properties as one set, as Hive reads them.
+    pub fn all_properties(&self) -> Properties {
+        let mut all = self.serde_properties.clone();
+        all.extend(&self.properties);
+        all
+    }
+
+    /// Makes a declared column a partition key. In a table whose columns are to be inferred, the key is a string.
+    pub fn partition_by(&mut self, name: &str) -> Result<()> {
+        let key = match self.columns.iter().position(|column| column.name == name) {
+            Some(index) => self.columns.remove(index),
+            None if self.columns.is_empty() => Column::new(name, ColumnType::String),
+            None => bail!(Invalid, "the partition key {name} needs a type, or must be one of the columns"),
+        };
+        self.partition_columns.push(key);
+        Ok(())
+    }
+
+    pub fn all_columns(&self) -> impl Iterator<Item = &Column> {
+        self.columns.iter().chain(&self.partition_columns)
+    }
+
+    pub fn format(&self) -> Result<Format> {
+        Format::parse(self.stored_as, &self.all_properties())
+    }
+
+    pub fn value_rules(&self) -> Result<ValueRules> {
+        ValueRules::parse(&self.all_properties())
+    }
+
+    pub fn cache_options(&self) -> Result<Option<CacheOptions>> {
+        CacheOptions::parse(&self.all_properties(), &self.columns, &self.partition_columns)
+    }
+
+    /// Changes whenever the same files would give other rows, which voids statistics and copies.
+    pub fn fingerprint(&self) -> Result<String> {
+        let typed = |columns: &[Column]| columns.iter().map(|c| (c.name.clone(), c.kind.to_string())).collect_vec();
+        let parsing = (typed(&self.columns), typed(&self.partition_columns), self.format()?, self.value_rules()?);
+        Ok(format!("{:016x}", twox_hash::XxHash64::oneshot(0, &serde_json::to_vec(&parsing)?)))
+    }
+
+    /// Refuses a definition that could not be read as it is written.
+    pub fn check(&self) -> Result<()> {
+        self.all_properties().check_keys()?;
+        self.value_rules()?;
+        self.cache_options()?;
+        if self.columns.is_empty() {
+            bail!(Invalid, "a table needs at least one column that is not a partition key");
+        }
+        check_columns(self.all_columns())?;
+        if let Some(column) = self.partition_columns.iter().find(|column| !column.kind.is_ordered()) {
+            bail!(Invalid, "the partition key {} can't be of type {}", column.name, column.kind);
+        }
+        if let Format::Text(Text::Delimited(delimited), _) = self.format()?
+            && let Some(column) =
+                self.columns.iter().find(|column| separators_needed(&column.kind) > delimited.nested.len())
+        {
+            bail!(Invalid, "column {} is nested more deeply than delimited text allows", column.name);
+        }
+        Ok(())
+    }
+}
+
+fn check_columns<'a>(columns: impl Iterator<Item = &'a Column>) -> Result<()> {
+    let mut seen = std::collections::HashSet::new();
+    for column in columns {
+        if column.name.is_empty() {
+            bail!(Invalid, "a column needs a name");
+        }
+        if !seen.insert(&column.name) {
+            bail!(Invalid, "the column {} appears twice", column.name);
+        }
+        if column.kind.depth() > MAX_TYPE_DEPTH {
+            bail!(Invalid, "column {} is nested more than {MAX_TYPE_DEPTH} levels deep", column.name);
+        }
+        check_type(&column.kind)?;
+    }
+    Ok(())
+}
+
+fn check_type(kind: &ColumnType) -> Result<()> {
+    match kind {
+        ColumnType::Array(item) => check_type(item),
+        ColumnType::Map(key, _) if key.is_nested() => bail!(Invalid, "a map's key can't be of type {key}"),
+        ColumnType::Map(_, value) => check_type(value),
+        ColumnType::Struct(members) if members.is_empty() => bail!(Invalid, "a struct needs at least one field"),
+        ColumnType::Struct(members) => check_columns(members.iter()),
+        _ => Ok(()),
+    }
+}
+
+fn separators_needed(kind: &ColumnType) -> usize {
+    match kind {
+        ColumnType::Array(item) => 1 + separators_needed(item),
+        ColumnType::Map(_, value) => 2 + separators_needed(value),
+        ColumnType::Struct(members) => {
+            1 + members.iter().map(|member| separators_needed(&member.kind)).max().unwrap_or(0)
+        }
+        _ => 0,
+    }
+}

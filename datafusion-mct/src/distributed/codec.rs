@@ -1,0 +1,184 @@
+//! Encodes a scan for a worker, which opens the stores itself, with its own credentials.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use datafusion::common::{Result, Statistics};
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::execution::TaskContext;
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::projection::{ProjectionExpr, ProjectionExprs};
+use datafusion::physical_expr::utils::collect_columns;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion_proto::physical_plan::{
+    PhysicalExtensionCodec, PhysicalPlanDecodeContext, PhysicalProtoConverterExtension,
+};
+use datafusion_proto::protobuf::PhysicalExprNode;
+use itertools::Itertools;
+use parking_lot::Mutex;
+use prost_of_datafusion::Message;
+use serde::{Deserialize, Serialize};
+
+use super::shares::scan_in;
+use crate::dataset::{Context, Dataset};
+use crate::definition::{TableDefinition, TableName};
+use crate::error::{Error, ErrorKind, bail};
+use crate::host::Host;
+use crate::manifest::Chunk;
+use crate::scan::{CopyRead, FileFilter, Inventory, Output, Planned, Scan, ScanSource, Share, Size};
+use crate::storage::{KeyRange, Location, Variables};
+
+#[derive(Serialize, Deserialize)]
+struct Description {
+    warehouse: String,
+    name: TableName,
+    definition: TableDefinition,
+    files: Files,
+    outputs: Vec<Output>,
+    /// Expressions are in DataFusion's own encoding.
+    exact: Vec<Vec<u8>>,
+    hints: Vec<Vec<u8>>,
+    projection: Option<Vec<(Vec<u8>, String)>>,
+    size: Size,
+    cautious: bool,
+    partitions: usize,
+    max_requests: usize,
+    split_bytes: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Files {
+    Cached { chunks: Vec<(Arc<Chunk>, Share)>, copies: Vec<CopyRead> },
+    Plain { range: KeyRange, as_of: u64 },
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct ScanCodec {
+    runtime: Arc<RuntimeEnv>,
+    variables: Variables,
+    /// By warehouse, so that connections to stores outlive a query.
+    contexts: Arc<Mutex<HashMap<String, Arc<Context>>>>,
+}
+
+impl ScanCodec {
+    pub fn new(runtime: Arc<RuntimeEnv>, variables: Variables) -> Self {
+        Self { runtime, variables, contexts: Arc::default() }
+    }
+
+    /// The coordinator's own, which needs no credentials of its own to try a plan out.
+    pub fn within(context: &Arc<Context>) -> Self {
+        let codec = Self::new(Arc::clone(&context.runtime), Variables::default());
+        codec.contexts.lock().insert(context.warehouse.location().to_string(), Arc::clone(context));
+        codec
+    }
+
+    fn context(&self, warehouse: String) -> crate::Result<Arc<Context>> {
+        let location = Location::parse(&warehouse)?;
+        let new =
+            || Arc::new(Context::new(Host::default(), Arc::clone(&self.runtime), self.variables.clone(), location));
+        Ok(Arc::clone(self.contexts.lock().entry(warehouse).or_insert_with(new)))
+    }
+}
+
+impl PhysicalExtensionCodec for ScanCodec {
+    fn try_encode(
+        &self,
+        node: Arc<dyn ExecutionPlan>,
+        out: &mut Vec<u8>,
+        converter: &dyn PhysicalProtoConverterExtension,
+    ) -> Result<()> {
+        let Some(ScanSource { scan, projection, .. }) = scan_in(&node) else {
+            bail!(Invalid, "{} can't be sent to a worker", node.name())
+        };
+        let tested: HashSet<String> = scan
+            .filter
+            .exact
+            .iter()
+            .chain(&scan.filter.hints)
+            .flat_map(collect_columns)
+            .map(|column| column.name().into())
+            .collect();
+        // A wide table's summaries would outweigh all the rest.
+        let trimmed = |chunk: &Arc<Chunk>| {
+            let mut chunk = Chunk::clone(chunk);
+            chunk.summary.columns.retain(|name, _| tested.contains(name));
+            Arc::new(chunk)
+        };
+        let files = match &scan.inventory {
+            Inventory::Cached { chunks, copies } => {
+                let mut copies = copies.clone();
+                copies
+                    .iter_mut()
+                    .flat_map(|copies| &mut copies.files)
+                    .for_each(|file| file.summary.columns.retain(|name, _| tested.contains(name)));
+                copies
+                    .iter_mut()
+                    .flat_map(|copies| copies.sift_by.iter_mut().flatten())
+                    .for_each(|chunk| *chunk = trimmed(chunk));
+                Files::Cached { chunks: chunks.iter().map(|(chunk, share)| (trimmed(chunk), *share)).collect(), copies }
+            }
+            Inventory::Listed(listing) => Files::Plain { range: KeyRange::default(), as_of: listing.as_of },
+            Inventory::Unlisted { range, as_of } => Files::Plain { range: range.clone(), as_of: *as_of },
+            Inventory::Files(_) => bail!(Internal, "a list of files is never sent to a worker"),
+        };
+        let encode = |expr: &Arc<dyn PhysicalExpr>| {
+            converter.physical_expr_to_proto(expr, self).map(|node| node.encode_to_vec())
+        };
+        let description = Description {
+            warehouse: scan.dataset.context.warehouse.location().to_string(),
+            name: scan.dataset.name.clone(),
+            definition: scan.dataset.definition.clone(),
+            files,
+            outputs: scan.outputs.clone(),
+            exact: scan.filter.exact.iter().map(encode).try_collect()?,
+            hints: scan.filter.hints.iter().filter_map(|hint| encode(hint).ok()).collect(),
+            projection: projection
+                .as_ref()
+                .map(|items| {
+                    items.iter().map(|item| Ok((encode(&item.expr)?, item.alias.clone()))).collect::<Result<_>>()
+                })
+                .transpose()?,
+            size: scan.size,
+            cautious: scan.cautious,
+            partitions: scan.partitions,
+            max_requests: scan.settings.max_requests,
+            split_bytes: scan.settings.split_bytes,
+        };
+        Ok(serde_json::to_writer(out, &description).map_err(Error::from)?)
+    }
+
+    fn try_decode(
+        &self,
+        bytes: &[u8],
+        _: &[Arc<dyn ExecutionPlan>],
+        context: &TaskContext,
+        converter: &dyn PhysicalProtoConverterExtension,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let given: Description = serde_json::from_slice(bytes).map_err(Error::from)?;
+        let dataset = Dataset::new(&self.context(given.warehouse)?, given.name, given.definition)?;
+        let decoding = PhysicalPlanDecodeContext::new(context, self);
+        let decode = |encoded: &[u8], schema: &datafusion::arrow::datatypes::Schema| {
+            let node = PhysicalExprNode::decode(encoded).map_err(|cause| Error::wrap(ErrorKind::Internal, cause))?;
+            converter.proto_to_physical_expr(&node, schema, &decoding)
+        };
+        let mut filter = FileFilter::none(&dataset);
+        filter.exact = given.exact.iter().map(|encoded| decode(encoded, &dataset.schema)).try_collect()?;
+        filter.hints = given.hints.iter().map(|encoded| decode(encoded, &dataset.schema)).try_collect()?;
+        let inventory = match given.files {
+            Files::Cached { chunks, copies } => Inventory::Cached { chunks, copies },
+            Files::Plain { range, as_of } => Inventory::Unlisted { range, as_of },
+        };
+        let mut scan = Scan::new(&dataset, inventory, given.outputs, given.size, context.session_config().options());
+        (scan.filter, scan.cautious, scan.partitions) = (filter, given.cautious, given.partitions);
+        (scan.settings.max_requests, scan.settings.split_bytes) = (given.max_requests, given.split_bytes);
+        let schema = scan.schema();
+        let mut source = ScanSource::new(scan, Statistics::new_unknown(&schema), Planned::default());
+        if let Some(items) = given.projection {
+            let items =
+                items.into_iter().map(|(encoded, name)| Ok(ProjectionExpr::new(decode(&encoded, &schema)?, name)));
+            source = source.projected(ProjectionExprs::new(items.collect::<Result<Vec<_>>>()?))?;
+        }
+        Ok(DataSourceExec::from_data_source(source))
+    }
+}

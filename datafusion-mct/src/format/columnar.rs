@@ -1,0 +1,248 @@
+//! What Parquet and ORC share: a footer, groups of rows, and reads of only the parts that are needed.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, Int64Array, new_null_array};
+use datafusion::arrow::datatypes::{DataType, Fields};
+use itertools::Itertools;
+
+use super::contain::contain;
+use super::decoder::ReadPlan;
+use super::fetched::Fetched;
+use super::orc::OrcFile;
+use super::parquet::{ParquetFile, SchemaCache, parquet_tail};
+use super::value::conform;
+use crate::bounds::{Bounds, ColumnBounds};
+use crate::definition::{Column, ColumnType, Format, keys};
+use crate::error::{ErrorKind, Result, bail, error};
+use crate::storage::{FileRef, Folder};
+
+/// A group with no column to decode is counted out in batches of this many rows.
+const COUNTED_ROWS: usize = 1 << 16;
+
+/// Row counts with the projected columns.
+pub(super) type Batches = Box<dyn Iterator<Item = Result<(usize, Vec<ArrayRef>)>> + Send>;
+
+/// What a format knows of one opened file. Columns are positions in [`Self::fields`].
+pub(super) trait Footer: Send + Sync {
+    fn fields(&self) -> &Fields;
+    fn group_rows(&self) -> &[u64];
+    /// The ranges to read for a group, given those read so far. Asking twice finds them all.
+    fn ranges(&self, group: usize, fetched: &Fetched) -> Result<Vec<Range<u64>>>;
+    /// About how many bytes those are.
+    fn group_bytes(&self, group: usize) -> u64;
+    /// Decodes the columns of [`Selection::read`].
+    fn decode(&self, group: usize, fetched: &Fetched, batch_size: usize) -> Result<Batches>;
+    /// A column's bounds in each group, in the file's type, and whether they are values of the column.
+    fn bounds(&self, column: usize, without_nan: bool) -> Option<(ColumnBounds, bool)>;
+    fn selection(&self) -> &Selection;
+}
+
+/// How a file's columns answer to the table's.
+#[derive(Debug, Clone)]
+pub(super) struct Selection {
+    /// For each of the table's columns, the file's.
+    pub sources: Vec<Option<usize>>,
+    /// The file's columns to decode, in the file's order.
+    pub read: Vec<usize>,
+}
+
+impl Selection {
+    pub fn new(plan: &ReadPlan, names: &[&str], by_position: bool) -> Result<Self> {
+        let lower = names.iter().map(|name| name.to_lowercase()).collect_vec();
+        let source = |(index, column): (usize, &Column)| {
+            if by_position {
+                return Ok((index < names.len()).then_some(index));
+            }
+            // Most files hold the table's columns in its order.
+            if names.get(index) == Some(&column.name.as_str()) {
+                return Ok(Some(index));
+            }
+            match lower.iter().positions(|name| *name == column.name).collect_vec()[..] {
+                [] => Ok(None),
+                [only] => Ok(Some(only)),
+                _ => names.iter().position(|name| *name == column.name).map(Some).ok_or_else(|| {
+                    error!(BadData, "the file has several columns named {}, in different cases", column.name)
+                }),
+            }
+        };
+        let sources: Vec<_> = plan.columns.iter().enumerate().map(source).try_collect()?;
+        if !sources.is_empty() && !names.is_empty() && sources.iter().all(Option::is_none) {
+            let property = match plan.format {
+                Format::Orc { .. } => "'mcfed.orc.schema.resolution' = 'position'",
+                _ => "'parquet.column.index.access' = 'true'",
+            };
+            let found = names.iter().take(8).join(", ");
+            bail!(
+                BadData,
+                "the file has no column in common with the table: it has {found}. {property} matches by position"
+            );
+        }
+        let read = plan.projection.iter().filter_map(|&index| sources[index]).sorted().collect();
+        Ok(Self { sources, read })
+    }
+
+    /// The declared type of one of the file's columns.
+    pub fn declared<'a>(&self, plan: &'a ReadPlan, column: usize) -> Option<&'a ColumnType> {
+        Some(&plan.columns[self.sources.iter().position(|&source| source == Some(column))?].kind)
+    }
+}
+
+/// Whether timestamps in a column should be decoded as nanoseconds, which end in the year 2262.
+pub(super) fn wants_nanos(kind: &ColumnType) -> bool {
+    match kind {
+        ColumnType::Array(inner) => wants_nanos(inner),
+        ColumnType::Map(key, value) => wants_nanos(key) || wants_nanos(value),
+        ColumnType::Struct(members) => members.iter().any(|member| wants_nanos(&member.kind)),
+        other => *other == ColumnType::TimestampNanos,
+    }
+}
+
+/// A Parquet or ORC file whose footer has been read.
+#[derive(Clone)]
+pub(crate) struct ColumnarFile {
+    plan: Arc<ReadPlan>,
+    footer: Arc<dyn Footer>,
+    tail: Fetched,
+}
+
+impl ColumnarFile {
+    pub async fn open(plan: &Arc<ReadPlan>, folder: &Folder, file: &FileRef) -> Result<Self> {
+        let tail = match plan.format {
+            Format::Orc { .. } => Fetched::tail_of(folder, file, OrcFile::tail_length).await?,
+            _ => parquet_tail(folder, file).await?,
+        };
+        contain(|| Self::parse(plan, &tail, &mut SchemaCache::default()))
+    }
+
+    pub(super) fn parse(plan: &Arc<ReadPlan>, tail: &Fetched, schemas: &mut SchemaCache) -> Result<Self> {
+        let footer: Arc<dyn Footer> = match plan.format {
+            Format::Orc { by_position } => Arc::new(OrcFile::parse(plan, by_position, tail)?),
+            _ => Arc::new(ParquetFile::parse(plan, tail, schemas)?),
+        };
+        Ok(Self { plan: Arc::clone(plan), footer, tail: tail.clone() })
+    }
+
+    pub(super) fn fields(&self) -> &Fields {
+        self.footer.fields()
+    }
+
+    /// The requests and bytes that opening it took.
+    pub fn take_cost(&mut self) -> (usize, u64) {
+        self.tail.take_cost()
+    }
+
+    pub fn group_count(&self) -> usize {
+        self.footer.group_rows().len()
+    }
+
+    pub fn group_bytes(&self, group: usize) -> u64 {
+        self.footer.group_bytes(group)
+    }
+
+    /// Reads what a group needs.
+    pub async fn fetch(&self, folder: &Folder, file: &FileRef, group: usize) -> Result<Fetched> {
+        let mut fetched = self.tail.clone();
+        fetched.take_cost();
+        if !self.footer.selection().read.is_empty() {
+            for _ in 0..2 {
+                let ranges = contain(|| self.footer.ranges(group, &fetched))?;
+                fetched.extend(folder, file, ranges).await?;
+            }
+        }
+        Ok(fetched)
+    }
+
+    /// The bounds of each group for those of the named columns whose footer entries can be trusted.
+    ///
+    /// With `exact`, only bounds that are values of the column. Footers leave NaN out,
+    /// so floats count only in a file known to be `without_nan`.
+    pub fn bounds<'a>(&self, names: impl IntoIterator<Item = &'a str>, exact: bool, without_nan: bool) -> Bounds {
+        let rows: Int64Array = self.footer.group_rows().iter().map(|&rows| rows as i64).collect();
+        let of_column = |name: &str| {
+            let index = self.plan.columns.iter().position(|column| column.name == name)?;
+            let kind = &self.plan.columns[index].kind;
+            let Some(source) = self.footer.selection().sources[index] else {
+                return Some(ColumnBounds { nulls: rows.clone(), ..ColumnBounds::unknown(&kind.arrow(), rows.len()) });
+            };
+            if !keeps_order_and_nulls(self.fields()[source].data_type(), kind) {
+                return None;
+            }
+            let (found, is_exact) = contain(|| Ok(self.footer.bounds(source, without_nan))).ok()??;
+            let typed = |bound| conform(bound, kind, &Arc::default()).ok();
+            (is_exact || !exact).then_some(ColumnBounds {
+                min: typed(&found.min)?,
+                max: typed(&found.max)?,
+                nulls: found.nulls,
+            })
+        };
+        let columns = names.into_iter().filter_map(|name| Some((name.to_owned(), of_column(name)?))).collect();
+        Bounds { rows, columns }
+    }
+
+    pub(super) fn decode(&self, groups: Range<usize>, fetched: Fetched) -> Batches {
+        let file = self.clone();
+        Box::new(groups.flat_map(move |group| {
+            file.decode_group(group, &fetched).unwrap_or_else(|error| Box::new(std::iter::once(Err(error))))
+        }))
+    }
+
+    fn decode_group(&self, group: usize, fetched: &Fetched) -> Result<Batches> {
+        let mut left = self.footer.group_rows()[group] as usize;
+        let mut batches: Batches = if left == 0 || self.footer.selection().read.is_empty() {
+            let step = if self.plan.projection.is_empty() { COUNTED_ROWS } else { self.plan.batch_size };
+            Box::new((0..left).step_by(step).map(move |start| Ok((step.min(left - start), Vec::new()))))
+        } else {
+            self.footer.decode(group, fetched, self.plan.batch_size.min(left))?
+        };
+        let file = self.clone();
+        Ok(Box::new(std::iter::from_fn(move || match batches.next() {
+            None if left == 0 => None,
+            Some(Ok((rows, columns))) if rows <= left => {
+                left -= rows;
+                Some(file.conform_all(rows, &columns).map(|columns| (rows, columns)))
+            }
+            Some(Err(error)) => Some(Err(error.with_kind(ErrorKind::BadData))),
+            _ => Some(Err(error!(
+                BadData,
+                "the file is corrupt: its columns don't hold the rows that its footer counts"
+            ))),
+        })))
+    }
+
+    fn conform_all(&self, rows: usize, decoded: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
+        let selection = self.footer.selection();
+        let conform_one = |&index: &usize| {
+            let column = &self.plan.columns[index];
+            match selection.sources[index].and_then(|source| selection.read.binary_search(&source).ok()) {
+                None => Ok(new_null_array(&column.kind.arrow(), rows)),
+                Some(at) => conform(&decoded[at], &column.kind, &self.plan.rules).map_err(|error| {
+                    let advice = format!(
+                        "Declare another type, or set '{}' = 'null' to read such values as NULL",
+                        keys::BAD_VALUE
+                    );
+                    error.about(format!("column {}", column.name)).with_kind(ErrorKind::BadData).advise(advice)
+                }),
+            }
+        };
+        self.plan.projection.iter().map(conform_one).collect()
+    }
+}
+
+/// Whether conversion maps every value, and in order, so that converted bounds still hold.
+fn keeps_order_and_nulls(source: &DataType, kind: &ColumnType) -> bool {
+    match (source, kind.arrow()) {
+        (source, DataType::Utf8View) => source.is_string() && *kind == ColumnType::String,
+        (DataType::Timestamp(from, _), DataType::Timestamp(to, _)) => {
+            *from >= to || *kind != ColumnType::TimestampNanos
+        }
+        (DataType::Decimal128(digits, scale), DataType::Decimal128(to_digits, to_scale)) => {
+            *scale == to_scale && *digits <= to_digits
+        }
+        (source, target) if source.is_signed_integer() && target.is_signed_integer() => {
+            source.primitive_width() <= target.primitive_width()
+        }
+        (source, target) => *source == target && kind.is_ordered(),
+    }
+}

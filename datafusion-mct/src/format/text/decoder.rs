@@ -1,0 +1,129 @@
+//! Decodes blocks of text into columns, keeping its builders from one file to the next.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use datafusion::arrow::array::ArrayRef;
+
+use super::delimited::DelimitedRows;
+use super::framer::{Block, Framer};
+use super::json::JsonRows;
+use crate::definition::{Column, Format, Text, keys};
+use crate::error::{Error, Result, bail};
+use crate::format::decoder::ReadPlan;
+use crate::format::value::{ColumnBuilder, Misfit};
+
+/// Ends a batch of very wide rows early.
+const MOST_BATCH_BYTES: usize = 8 << 20;
+
+/// One format's way from a record to a row.
+pub(super) trait Rows: Send {
+    /// Reads what is at `at` and moves past it. Returns whether that added a row.
+    fn read(&mut self, block: &Block, at: &mut usize, builders: &mut [ColumnBuilder]) -> Result<bool>;
+}
+
+pub(super) fn misfit_error(misfit: Box<Misfit>, line: u64, column: &Column, advice: Option<String>) -> Error {
+    let error = Error::from(misfit).about(format!("line {line}, column {}", column.name));
+    let error = advice.into_iter().fold(error, Error::advise);
+    error.advise(format!("To read such values as NULL, set '{}' = 'null'", keys::BAD_VALUE))
+}
+
+pub(crate) struct TextDecoder {
+    plan: Arc<ReadPlan>,
+    reader: Box<dyn Rows>,
+    builders: Vec<ColumnBuilder>,
+    framer: Option<Framer>,
+    block: Option<(Block, usize)>,
+    rows: usize,
+    bytes: usize,
+}
+
+impl TextDecoder {
+    /// `None` unless the plan is for text.
+    pub fn new(plan: &Arc<ReadPlan>) -> Option<Self> {
+        let reader: Box<dyn Rows> = match &plan.format {
+            Format::Text(Text::Delimited(dialect), _) => {
+                Box::new(DelimitedRows::new(Arc::clone(plan), dialect.clone()))
+            }
+            Format::Text(Text::Json, _) => Box::new(JsonRows::new(plan.projected().cloned().collect())),
+            _ => return None,
+        };
+        let builders = plan.projected().map(|column| ColumnBuilder::new(&column.kind, &plan.rules)).collect();
+        Some(Self { plan: Arc::clone(plan), reader, builders, framer: None, block: None, rows: 0, bytes: 0 })
+    }
+
+    pub fn open_file(&mut self, bytes: Bytes, name: &str) -> Result<()> {
+        (self.block, self.framer) = (None, None);
+        self.framer = Some(Framer::of_bytes(&self.plan, bytes, name)?);
+        Ok(())
+    }
+
+    pub fn open_block(&mut self, block: Block) -> Result<()> {
+        self.framer = None;
+        self.enter(block)
+    }
+
+    fn enter(&mut self, block: Block) -> Result<()> {
+        self.block = None;
+        if !self.plan.rules.bad_is_null
+            && let Err(fault) = simdutf8::compat::from_utf8(&block.text)
+        {
+            let declared = match &self.plan.format {
+                Format::Text(_, options) => options.encoding().name(),
+                _ => "text",
+            };
+            bail!(
+                BadData,
+                "line {}: the text is not valid {declared}. Set 'serialization.encoding' to the file's encoding, such as GBK or windows-1252",
+                block.line_of(fault.valid_up_to())
+            );
+        }
+        self.block = Some((block, 0));
+        Ok(())
+    }
+
+    /// Adds up to `most` rows and returns how many, or `None` at the end of the input.
+    pub fn advance(&mut self, most: usize) -> Result<Option<usize>> {
+        loop {
+            if let Some((block, at)) = &mut self.block {
+                let (start, mut added) = (*at, 0);
+                while *at < block.len() && added < most && (added == 0 || *at - start < MOST_BATCH_BYTES) {
+                    match self.reader.read(block, at, &mut self.builders) {
+                        Ok(is_row) => added += usize::from(is_row),
+                        Err(error) => {
+                            self.builders.iter_mut().for_each(|builder| builder.truncate(self.rows));
+                            return Err(error);
+                        }
+                    }
+                }
+                if added > 0 {
+                    self.rows += added;
+                    self.bytes += *at - start;
+                    return Ok(Some(added));
+                }
+            }
+            match self.framer.as_mut().map(Framer::next_block).transpose()?.flatten() {
+                Some(block) => self.enter(block)?,
+                None => {
+                    self.block = None;
+                    return Ok(None);
+                }
+            }
+        }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.bytes >= MOST_BATCH_BYTES
+    }
+
+    pub fn flush(&mut self) -> Result<Vec<ArrayRef>> {
+        (self.rows, self.bytes) = (0, 0);
+        self.builders.iter_mut().map(ColumnBuilder::finish).collect()
+    }
+}
+
+/// Hive writes BINARY as Base64, and reads text that isn't Base64 as it is.
+pub(super) fn push_base64(builder: &mut ColumnBuilder, text: &[u8]) -> Result<(), Box<Misfit>> {
+    use base64::Engine;
+    builder.push_text(base64::prelude::BASE64_STANDARD.decode(text).as_deref().unwrap_or(text))
+}

@@ -1,0 +1,22 @@
+//! Delimited text and JSON.
+//!
+//! A file is decompressed and cut into blocks of whole records in order, and blocks are decoded in
+//! parallel. So no answer depends on where the cuts fall, and errors know their line.
+
+mod codec;
+mod decoder;
+mod delimited;
+mod framer;
+mod header;
+pub(super) mod json;
+pub(super) mod json_syntax;
+mod large_file;
+pub(super) mod records;
+mod write_delimited;
+mod write_json;
+mod writer;
+
+pub(super) use decoder::TextDecoder;
+pub(crate) use framer::Block;
+pub(crate) use large_file::text_blocks;
+pub(super) use writer::TextWriter;

@@ -1,0 +1,13 @@
+//! One set of rules for turning a value, from any format, into a column's declared type.
+
+mod builder;
+pub(super) mod calendar;
+mod conform;
+pub(super) mod parse;
+mod spelling;
+
+pub(crate) use builder::ColumnBuilder;
+pub(super) use builder::{Misfit, Parts, list_array, map_array};
+pub(crate) use conform::conform;
+pub(crate) use conform::ticks_a_second;
+pub(crate) use spelling::Spelling;

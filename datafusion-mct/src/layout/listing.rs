@@ -1,0 +1,182 @@
+//! Lists a table's files as they stood at one commit.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use datafusion::arrow::array::{AsArray, BooleanArray, RecordBatch};
+use datafusion::arrow::buffer::BooleanBuffer;
+use datafusion::arrow::compute::take;
+use datafusion::execution::memory_pool::MemoryPool;
+use futures::{StreamExt, TryStreamExt, stream};
+use itertools::Itertools;
+
+use super::membership::{Skipped, check_folder};
+use super::partitions::Layout;
+use super::record::{Record, Step, WriteLog};
+use crate::error::{Result, bail};
+use crate::host::Progress;
+use crate::storage::{FileList, Folder, KeyRange, ListRequest, SortedListing};
+
+/// Says which partitions are wanted, given the values of some or all of their first keys.
+pub(crate) type PartitionTest = Arc<dyn Fn(&RecordBatch) -> Result<BooleanArray> + Send + Sync>;
+
+/// Which part of a table to list.
+#[derive(Clone, Default)]
+pub(crate) struct Scope {
+    /// A test on this many leading keys.
+    pub partitions: Option<(usize, PartitionTest)>,
+    pub range: KeyRange,
+    pub cuts: Vec<String>,
+    /// List as of this commit record rather than the latest.
+    pub as_of: Option<u64>,
+}
+
+impl Scope {
+    /// Which of the files are in wanted partitions. It fails on a partition value that doesn't fit its type.
+    pub fn covers(&self, layout: &Layout, files: &FileList) -> Result<BooleanArray> {
+        let values = layout.values(files)?;
+        match &self.partitions {
+            Some((_, wanted)) => Ok(take(&wanted(&values.partitions)?, &values.of_file, None)?.as_boolean().clone()),
+            None => Ok(BooleanArray::new(BooleanBuffer::new_set(files.len()), None)),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Listing {
+    pub files: SortedListing,
+    pub skipped: Skipped,
+    /// The folders that were listed.
+    pub folders: Vec<String>,
+    /// The number of the commit record that it reflects.
+    pub as_of: u64,
+}
+
+pub(crate) async fn list_table(
+    folder: &Folder,
+    layout: &Layout,
+    scope: &Scope,
+    pool: &Arc<dyn MemoryPool>,
+    progress: &Progress,
+) -> Result<Listing> {
+    let log = WriteLog::new(folder);
+    for attempt in 0..6 {
+        let (as_of, record) = match scope.as_of {
+            Some(number) => (number, log.at(number).await?),
+            None => log.latest().await.map(|(revision, record)| (revision.number, record))?,
+        };
+        let mut listing = Listing {
+            files: SortedListing::new(pool),
+            skipped: Skipped::default(),
+            folders: folders(folder, layout, scope).await?,
+            as_of,
+        };
+        let request = ListRequest {
+            prefixes: listing.folders.clone(),
+            range: scope.range.clone(),
+            cuts: scope.cuts.clone(),
+            ..request_for(layout)
+        };
+        let mut pages = folder.list(request);
+        while let Some(page) = pages.try_next().await? {
+            let members = layout
+                .members(&page, &mut listing.skipped)
+                .and_then(|members| members.filter(&scope.covers(layout, &members)?));
+            let members = members.map_err(|error| error.about(folder.location()))?;
+            progress.advance(page.len());
+            listing.files.push(record.visible(members)?)?;
+        }
+        // Files that later writes added can be left out again, but those that they deleted may have been missed.
+        let (mut since, mut deleted) = (Record::default(), false);
+        for number in as_of + 1..=log.latest().await?.0.number {
+            let later = log.at(number).await?;
+            deleted |= matches!(&later.step, Step::Committed { removed, .. } if !removed.is_empty());
+            since.abandoned.extend(matches!(later.step, Step::Publishing { .. }).then_some(later.write));
+        }
+        if !deleted {
+            if !since.abandoned.is_empty() {
+                let all = std::mem::replace(&mut listing.files, SortedListing::new(pool));
+                all.pages().try_for_each(|page| listing.files.push(since.visible(page?)?))?;
+            }
+            listing.files.sort();
+            return Ok(listing);
+        }
+        if scope.as_of.is_some() {
+            break;
+        }
+        tokio::time::sleep(Duration::from_millis(10 << attempt)).await;
+    }
+    bail!(Conflict, "{} was overwritten while it was being listed. Run the statement again", folder.location())
+}
+
+fn request_for(layout: &Layout) -> ListRequest {
+    let layout = layout.clone();
+    ListRequest { enter: Arc::new(move |name| layout.may_enter(name)), ..ListRequest::default() }
+}
+
+/// Finds the wanted partitions level by level, because `06` and `6` are one value in two folders.
+async fn folders(table: &Folder, layout: &Layout, scope: &Scope) -> Result<Vec<String>> {
+    /// Beyond this, a request for each folder costs more than listing all that is below.
+    const MOST_TO_EXPAND: usize = 4096;
+    let mut found = vec![String::new()];
+    let Some((depth, wanted)) = &scope.partitions else { return Ok(found) };
+    for level in 0..*depth {
+        if found.len() > MOST_TO_EXPAND {
+            break;
+        }
+        let expand = |parent: String| {
+            let folder = table.child(&parent);
+            async move { Ok::<_, crate::Error>((parent, folder.subfolders().await?)) }
+        };
+        let (mut expanded, mut children) = (stream::iter(found).map(expand).buffer_unordered(128), Vec::new());
+        while let Some((parent, names)) = expanded.try_next().await? {
+            for name in names {
+                if layout.is_partition(level, &name) {
+                    children.push(format!("{parent}{name}/"));
+                } else {
+                    check_folder(&name).map_err(|error| error.about(table.location()))?;
+                }
+            }
+        }
+        let keep = wanted(&layout.first(level + 1).parse(&children)?)?;
+        found = children
+            .into_iter()
+            .zip(&keep)
+            .filter(|(_, keep)| *keep == Some(true))
+            .map(|(child, _)| child)
+            .sorted()
+            .collect();
+    }
+    Ok(found)
+}
+
+/// Checks that a location can be listed and holds no other kind of table, and returns some of its files.
+pub(crate) async fn check_location(folder: &Folder, layout: &Layout) -> Result<Vec<FileList>> {
+    const ENOUGH: usize = 500;
+    let members =
+        |page: &FileList| layout.members(page, &mut Skipped::default()).map_err(|error| error.about(folder.location()));
+    let (mut pages, mut sample, mut listed) = (folder.list(request_for(layout)), Vec::new(), 0);
+    while sample.iter().map(FileList::len).sum::<usize>() < ENOUGH
+        && let Some(page) = pages.try_next().await?
+    {
+        listed += page.len();
+        sample.push(members(&page)?);
+    }
+    drop(pages);
+    if listed >= ENOUGH {
+        for prefix in ["_delta_log/", ".hoodie/", "metadata/"] {
+            let page =
+                folder.list(ListRequest { prefixes: vec![prefix.into()], ..ListRequest::default() }).try_next().await?;
+            page.as_ref().map(members).transpose()?;
+        }
+    }
+    if listed == 0 && folder.is_file().await? {
+        bail!(
+            Invalid,
+            "{} is a file. LOCATION takes the folder that holds a table's files",
+            folder.location().to_string().trim_end_matches('/')
+        );
+    }
+    sample.retain(|files| !files.is_empty());
+    Ok(sample)
+}

@@ -1,0 +1,122 @@
+//! From the text of a query to its plans: what we add to DataFusion's own parsing and planning.
+
+mod planner;
+mod syntax;
+mod time_travel;
+mod timestamps;
+
+use std::collections::HashSet;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use datafusion::common::{DataFusionError, SchemaError, TableReference};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::sql::parser::{CopyToSource, Statement};
+use datafusion::sql::sqlparser::ast::{Expr, Ident, Query, VisitMut, visit_expressions_mut};
+pub(crate) use planner::Planner;
+pub(crate) use syntax::{Tokens, tokenize};
+pub(crate) use time_travel::{constant, instant};
+pub(crate) use timestamps::TimestampUnits;
+
+use crate::cte::{self, Decision};
+use crate::error::{Error, Result};
+use crate::settings::Settings;
+
+/// A logical plan, and the session that goes with it.
+pub(crate) struct Planned {
+    pub state: SessionState,
+    pub plan: LogicalPlan,
+    pub decisions: Vec<Decision>,
+}
+
+/// Plans a statement of DataFusion's. `adjust` may change its outermost query first.
+///
+/// `suffix` is empty except for a view, whose CTEs it keeps apart from those of its reader.
+pub(crate) async fn plan(
+    mut state: SessionState,
+    tokens: &Tokens,
+    suffix: &str,
+    adjust: &(dyn Fn(&mut Query) + Sync),
+) -> Result<Planned> {
+    if tokens.travels_in_time() {
+        state.register_relation_planner(Arc::new(time_travel::TimeTravel))?;
+    }
+    let mut lowered: Vec<String> = Vec::new();
+    loop {
+        let mut statement = tokens.parse(&state)?;
+        let marks = match innermost(&mut statement) {
+            Statement::Statement(inner) => {
+                if let datafusion::sql::sqlparser::ast::Statement::Query(query) = &mut **inner {
+                    adjust(query);
+                }
+                prepare(&state, tokens, inner, &lowered, suffix).await?
+            }
+            Statement::CopyTo(copy) => match &mut copy.source {
+                CopyToSource::Query(query) => prepare(&state, tokens, query, &lowered, suffix).await?,
+                CopyToSource::Relation(_) => Default::default(),
+            },
+            _ => Default::default(),
+        };
+        match state.statement_to_plan(statement).await {
+            Ok(plan) => {
+                let (plan, decisions) = cte::share(plan, &marks, &Settings::of(state.config_options()))?;
+                return Ok(Planned { state, plan, decisions });
+            }
+            // Double quotes keep their case, as other tables need, unless only the lower-case column exists.
+            Err(error) => match missing_in_this_case(&error).filter(|name| !lowered.contains(name)) {
+                Some(name) => lowered.push(name),
+                None => return Err(Error::from(error)),
+            },
+        }
+    }
+}
+
+fn innermost(statement: &mut Statement) -> &mut Statement {
+    match statement {
+        Statement::Explain(explain) => innermost(&mut explain.statement),
+        other => other,
+    }
+}
+
+async fn prepare<T>(
+    state: &SessionState,
+    tokens: &Tokens,
+    tree: &mut T,
+    lowered: &[String],
+    suffix: &str,
+) -> Result<cte::Marks>
+where
+    T: VisitMut + datafusion::sql::sqlparser::ast::Visit,
+{
+    tokens.restore(tree, &state.config_options().catalog)?;
+    _ = visit_expressions_mut(tree, |expr| {
+        let names: &mut [Ident] = match expr {
+            Expr::Identifier(name) => std::slice::from_mut(name),
+            Expr::CompoundIdentifier(names) => names,
+            _ => &mut [],
+        };
+        names
+            .iter_mut()
+            .filter(|name| lowered.contains(&name.value))
+            .for_each(|name| name.value = name.value.to_lowercase());
+        timestamps::widen_literal(expr);
+        ControlFlow::<()>::Continue(())
+    });
+    let mut tables = HashSet::new();
+    for name in cte::forward_references(tree) {
+        if let Ok(schema) = state.schema_for_ref(TableReference::bare(name.as_str()))
+            && schema.table(&name).await?.is_some()
+        {
+            tables.insert(name);
+        }
+    }
+    cte::mark(tree, &tables, suffix)
+}
+
+fn missing_in_this_case(error: &DataFusionError) -> Option<String> {
+    let DataFusionError::SchemaError(cause, _) = error.find_root() else { return None };
+    let SchemaError::FieldNotFound { field, valid_fields } = &**cause else { return None };
+    let lower = field.name.to_lowercase();
+    (lower != field.name && valid_fields.iter().any(|valid| valid.name == lower)).then(|| field.name.clone())
+}

@@ -1,0 +1,81 @@
+//! Plans `VERSION AS OF` and `TIMESTAMP AS OF`, which DataFusion's planner would drop.
+
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use datafusion::arrow::datatypes::{DataType, TimeUnit};
+use datafusion::common::{DFSchema, Result, ScalarValue};
+use datafusion::datasource::{provider_as_source, source_as_provider};
+use datafusion::logical_expr::planner::{PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning};
+use datafusion::logical_expr::simplify::SimplifyContext;
+use datafusion::logical_expr::{Expr, LogicalPlan, TableScan};
+use datafusion::optimizer::simplify_expressions::ExprSimplifier;
+use datafusion::sql::sqlparser::ast::{TableFactor, TableVersion};
+
+use crate::error::{bail, error};
+use crate::table::{AsOf, Table};
+
+/// The value of an expression that reads no column.
+pub(crate) fn constant(expr: Expr, now: DateTime<Utc>) -> crate::Result<ScalarValue> {
+    let simplifier = ExprSimplifier::new(SimplifyContext::builder().with_query_execution_start_time(Some(now)).build());
+    match simplifier.simplify(simplifier.coerce(expr, &DFSchema::empty())?)? {
+        Expr::Literal(value, _) => Ok(value),
+        other => bail!(Invalid, "{other} is not a constant"),
+    }
+}
+
+/// A timestamp, a date, or text that spells one. Without a zone it is UTC.
+pub(crate) fn instant(value: &ScalarValue) -> crate::Result<DateTime<Utc>> {
+    let data_type = value.data_type();
+    let time = match value.cast_to(&DataType::Timestamp(TimeUnit::Microsecond, Some("+00:00".into()))) {
+        Ok(ScalarValue::TimestampMicrosecond(Some(micros), _)) if data_type.is_string() || data_type.is_temporal() => {
+            DateTime::from_timestamp_micros(micros)
+        }
+        _ => None,
+    };
+    time.ok_or_else(|| {
+        error!(Invalid, "{} is not a timestamp, such as '2024-01-31 12:00:00'", crate::error::quoted(value.to_string()))
+    })
+}
+
+#[derive(Debug)]
+pub(super) struct TimeTravel;
+
+impl RelationPlanner for TimeTravel {
+    fn plan_relation(
+        &self,
+        mut relation: TableFactor,
+        context: &mut dyn RelationPlannerContext,
+    ) -> Result<RelationPlanning> {
+        let TableFactor::Table { version: version @ Some(_), alias, name, .. } = &mut relation else {
+            return Ok(RelationPlanning::Original(Box::new(relation)));
+        };
+        let (version, alias, name) = (version.take(), alias.take(), name.to_string());
+        let not_cached = || error!(Invalid, "{name} is not a cached table, so it has no versions");
+        let LogicalPlan::TableScan(scan) = context.plan(relation)? else { return Err(not_cached().into()) };
+        let provider = source_as_provider(&scan.source)?;
+        let dataset = provider
+            .downcast_ref::<Table>()
+            .map(|table| Arc::clone(&table.dataset))
+            .filter(|dataset| dataset.cache.is_some())
+            .ok_or_else(not_cached)?;
+        let mut value = |expr| {
+            Ok::<_, crate::Error>(constant(context.sql_to_expr(expr, &DFSchema::empty())?, dataset.host().now())?)
+        };
+        let as_of = match version {
+            Some(TableVersion::VersionAsOf(expr)) => {
+                let number = value(expr)?.to_string();
+                AsOf::Version(
+                    number.parse().map_err(|_| error!(Invalid, "a version is a whole number from 0, not {number}"))?,
+                )
+            }
+            Some(TableVersion::TimestampAsOf(expr)) => AsOf::Time(instant(&value(expr)?)?),
+            _ => bail!(Invalid, "write VERSION AS OF or TIMESTAMP AS OF"),
+        };
+        let source = provider_as_source(Arc::new(Table { dataset, as_of: Some(as_of) }));
+        Ok(RelationPlanning::Planned(Box::new(PlannedRelation::new(
+            LogicalPlan::TableScan(TableScan { source, ..scan }),
+            alias,
+        ))))
+    }
+}

@@ -1,0 +1,230 @@
+//! Decides which chunks, files and row groups a scan's predicates rule out.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch};
+use datafusion::arrow::compute::{and, cast, prep_null_mask_filter};
+use datafusion::arrow::datatypes::{DataType, SchemaRef};
+use datafusion::common::pruning::PruningStatistics;
+use datafusion::common::{Column, ScalarValue};
+use datafusion::physical_expr::utils::{collect_columns, reassign_expr_columns};
+use datafusion::physical_expr::{PhysicalExpr, conjunction_opt, split_conjunction};
+use datafusion::physical_expr_common::physical_expr::{snapshot_generation, snapshot_physical_expr};
+use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicateBuilder};
+use itertools::Itertools;
+
+use crate::bounds::Bounds;
+use crate::dataset::Dataset;
+use crate::error::Result;
+use crate::layout::Scope;
+use crate::manifest::{Chunk, Manifest};
+use datafusion::logical_expr::Operator;
+use datafusion::physical_expr::expressions;
+
+type Predicate = Arc<dyn PhysicalExpr>;
+
+/// Predicates on the table's schema.
+#[derive(Debug, Clone)]
+pub(crate) struct FileFilter {
+    schema: SchemaRef,
+    data_columns: usize,
+    /// On partition keys alone. The scan returns no row that fails these.
+    pub exact: Vec<Predicate>,
+    /// The scan may skip what fails these. Dynamic ones tighten while it runs.
+    pub hints: Vec<Predicate>,
+}
+
+impl FileFilter {
+    pub fn none(dataset: &Dataset) -> Self {
+        Self {
+            schema: Arc::clone(&dataset.schema),
+            data_columns: dataset.definition.columns.len(),
+            exact: Vec::new(),
+            hints: Vec::new(),
+        }
+    }
+
+    /// The files of the partitions whose keys, by position in the table's schema, have these values.
+    pub fn of_partitions(dataset: &Dataset, values: &[(usize, ScalarValue)]) -> Self {
+        let equals = |(index, value): &(usize, ScalarValue)| -> Predicate {
+            let column = Arc::new(expressions::Column::new(dataset.schema.field(*index).name(), *index));
+            if value.is_null() {
+                Arc::new(expressions::IsNullExpr::new(column))
+            } else {
+                Arc::new(expressions::BinaryExpr::new(column, Operator::Eq, expressions::lit(value.clone())))
+            }
+        };
+        Self { exact: values.iter().map(equals).collect(), ..Self::none(dataset) }
+    }
+
+    /// Adds a filter of a query.
+    pub fn add(&mut self, predicate: Predicate) {
+        if self.keys_needed(&predicate).is_some_and(|keys| keys > 0) {
+            self.exact.push(predicate)
+        } else {
+            self.hints.push(predicate)
+        }
+    }
+
+    /// What a listing must cover.
+    pub fn scope(&self) -> Result<Scope> {
+        let Some(depth) = self.exact.iter().filter_map(|predicate| self.keys_needed(predicate)).max() else {
+            return Ok(Scope::default());
+        };
+        let pruner = Self { hints: Vec::new(), ..self.clone() }.pruner()?;
+        Ok(Scope {
+            partitions: Some((depth, Arc::new(move |values| pruner.keep_partitions(values)))),
+            ..Scope::default()
+        })
+    }
+
+    /// Changes when a dynamic filter does.
+    pub fn generation(&self) -> u64 {
+        self.hints.iter().map(snapshot_generation).fold(0, u64::wrapping_add)
+    }
+
+    /// The last partition key that a predicate on those keys alone needs, counting from 1.
+    fn keys_needed(&self, predicate: &Predicate) -> Option<usize> {
+        let columns = collect_columns(predicate);
+        columns.iter().try_fold(0, |last, column| Some(last.max(column.index().checked_sub(self.data_columns)? + 1)))
+    }
+
+    /// The predicates as they stand now.
+    pub fn pruner(&self) -> Result<Pruner> {
+        let generation = self.generation();
+        let current: Vec<Predicate> = self.hints.iter().cloned().map(snapshot_physical_expr).try_collect()?;
+        let (on_keys, on_data): (Vec<_>, Vec<_>) =
+            current.iter().flat_map(split_conjunction).cloned().partition(|hint| self.keys_needed(hint).is_some());
+        let by_bounds = |predicates: Vec<Predicate>| {
+            let builder =
+                PruningPredicateBuilder::new().with_file_schema(Arc::clone(&self.schema)).with_max_in_list_size(200);
+            builder.build(conjunction_opt(predicates)?)
+        };
+        let columns = |predicates: &[Predicate]| {
+            predicates.iter().flat_map(collect_columns).map(|column| column.name().to_owned()).unique().collect()
+        };
+        let all_on_keys = [&self.exact[..], &on_keys].concat();
+        Ok(Pruner {
+            generation,
+            exact: self.exact.clone(),
+            key_columns: columns(&all_on_keys),
+            data_columns: columns(&on_data),
+            keys_by_bounds: by_bounds(all_on_keys),
+            data_by_bounds: by_bounds(on_data),
+            key_hints: on_keys,
+        })
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Pruner {
+    pub generation: u64,
+    exact: Vec<Predicate>,
+    key_hints: Vec<Predicate>,
+    keys_by_bounds: Option<Arc<PruningPredicate>>,
+    data_by_bounds: Option<Arc<PruningPredicate>>,
+    key_columns: Vec<String>,
+    data_columns: Vec<String>,
+}
+
+impl Pruner {
+    /// The columns whose bounds can rule files out.
+    pub fn statistics_columns(&self) -> &[String] {
+        if self.data_by_bounds.is_some() { &self.data_columns } else { &[] }
+    }
+
+    pub fn tests_partitions(&self) -> bool {
+        !self.exact.is_empty() || !self.key_hints.is_empty()
+    }
+
+    /// The columns of [`Self::statistics_columns`] and the partition keys, for containers that span partitions.
+    pub fn all_columns(&self) -> impl Iterator<Item = &str> {
+        self.key_columns.iter().chain(self.statistics_columns()).map(String::as_str)
+    }
+
+    /// Which rows of partition values are wanted. A predicate on a key that the batch lacks rules nothing out.
+    pub fn keep_partitions(&self, values: &RecordBatch) -> Result<BooleanArray> {
+        let evaluate = |predicate: &Predicate| -> Result<Option<BooleanArray>> {
+            let Ok(predicate) = reassign_expr_columns(Arc::clone(predicate), values.schema_ref()) else {
+                return Ok(None);
+            };
+            let outcome = cast(&predicate.evaluate(values)?.into_array(values.num_rows())?, &DataType::Boolean)?;
+            Ok(Some(if outcome.null_count() > 0 {
+                prep_null_mask_filter(outcome.as_boolean())
+            } else {
+                outcome.as_boolean().clone()
+            }))
+        };
+        let mut keep = BooleanArray::from(vec![true; values.num_rows()]);
+        for predicate in &self.exact {
+            // As in a conjunction, a row that one predicate rejects can't make the next one fail.
+            let Ok(predicate) = reassign_expr_columns(Arc::clone(predicate), values.schema_ref()) else { continue };
+            let outcome =
+                cast(&predicate.evaluate_selection(values, &keep)?.into_array(values.num_rows())?, &DataType::Boolean)?;
+            keep = outcome
+                .as_boolean()
+                .iter()
+                .zip(keep.values())
+                .map(|(passes, kept)| Some(kept && passes == Some(true)))
+                .collect();
+        }
+        // A hint is checked again above the scan, so one that fails here is only passed over.
+        for passes in self.key_hints.iter().filter_map(|hint| evaluate(hint).ok().flatten()) {
+            keep = and(&keep, &passes)?;
+        }
+        Ok(keep)
+    }
+
+    /// Which containers may hold a wanted partition.
+    pub fn keep_by_key_bounds(&self, bounds: &Bounds) -> Vec<bool> {
+        keep_by(self.keys_by_bounds.as_deref(), bounds)
+    }
+
+    /// Which containers may hold a wanted row.
+    pub fn keep_by_statistics(&self, bounds: &Bounds) -> Vec<bool> {
+        let mut keep = keep_by(self.data_by_bounds.as_deref(), bounds);
+        keep.iter_mut().zip(&bounds.rows).for_each(|(keep, rows)| *keep &= rows != Some(0));
+        keep
+    }
+
+    /// The summaries of chunks, in the columns that this tests.
+    pub fn chunk_bounds(&self, dataset: &Dataset, manifest: &Manifest, chunks: &[Arc<Chunk>]) -> Result<Bounds> {
+        manifest.summaries(chunks, dataset.columns_named(self.all_columns()))
+    }
+
+    pub fn keep_by_both(&self, bounds: &Bounds) -> Vec<bool> {
+        self.keep_by_key_bounds(bounds).into_iter().zip(self.keep_by_statistics(bounds)).map(|(a, b)| a && b).collect()
+    }
+}
+
+fn keep_by(predicate: Option<&PruningPredicate>, bounds: &Bounds) -> Vec<bool> {
+    let pruned = predicate.filter(|_| !bounds.columns.is_empty()).and_then(|predicate| predicate.prune(bounds).ok());
+    pruned.unwrap_or_else(|| vec![true; bounds.len()])
+}
+
+impl PruningStatistics for Bounds {
+    fn min_values(&self, column: &Column) -> Option<ArrayRef> {
+        Some(Arc::clone(&self.columns.get(&column.name)?.min))
+    }
+
+    fn max_values(&self, column: &Column) -> Option<ArrayRef> {
+        Some(Arc::clone(&self.columns.get(&column.name)?.max))
+    }
+
+    fn num_containers(&self) -> usize {
+        self.len()
+    }
+
+    fn null_counts(&self, column: &Column) -> Option<ArrayRef> {
+        cast(&self.columns.get(&column.name)?.nulls, &DataType::UInt64).ok()
+    }
+
+    fn row_counts(&self) -> Option<ArrayRef> {
+        cast(&self.rows, &DataType::UInt64).ok()
+    }
+
+    fn contained(&self, _: &Column, _: &HashSet<ScalarValue>) -> Option<BooleanArray> {
+        None
+    }
+}

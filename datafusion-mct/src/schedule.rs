@@ -1,0 +1,189 @@
+//! Runs scheduled refreshes, and the compaction that tables opt in to.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::{DateTime, TimeDelta, Utc};
+use datafusion::common::runtime::{JoinSet, SpawnedTask};
+use datafusion::execution::TaskContext;
+use datafusion::prelude::SessionContext;
+use tokio::sync::oneshot;
+
+use crate::dataset::{Context, Dataset};
+use crate::definition::TableName;
+use crate::error::Result;
+use crate::maintenance::{Compaction, compact, parse_sort_order};
+use crate::refresh::Claim;
+use crate::table::refresh_if_due;
+use crate::warehouse::Entry;
+
+const TICK: Duration = Duration::from_millis(250);
+/// How often the catalog is read, for new and changed tables.
+const DISCOVERY: Duration = Duration::from_secs(2);
+const MOST_AT_ONCE: usize = 4;
+/// How soon a table is looked at again after an error, or for files to compact.
+const RECHECK: TimeDelta = TimeDelta::seconds(10);
+const COMPACTION_RECHECK: TimeDelta = TimeDelta::minutes(1);
+
+/// A running scheduler, from [`Mct::start_scheduler`](crate::Mct::start_scheduler).
+///
+/// Dropping it stops it too. Work that is cut off leaves the last snapshot.
+#[derive(Debug)]
+#[must_use = "the scheduler stops when this is dropped"]
+pub struct Scheduler {
+    stop: oneshot::Sender<()>,
+    task: SpawnedTask<()>,
+}
+
+impl Scheduler {
+    pub(crate) fn start(context: Arc<Context>, session: SessionContext) -> Self {
+        let (stop, stopped) = oneshot::channel();
+        Self { stop, task: SpawnedTask::spawn(Agenda::new(context, session).run(stopped)) }
+    }
+
+    /// Starts nothing more, and waits for the work in progress.
+    pub async fn stop(self) {
+        drop(self.stop);
+        _ = self.task.await;
+    }
+}
+
+struct Item {
+    entry: Arc<Entry>,
+    /// `None` for what has no schedule.
+    dataset: Option<Arc<Dataset>>,
+    /// `None` while it is being worked on, or if it is never due again.
+    next: Option<DateTime<Utc>>,
+    /// The refresh after which it was last compacted.
+    compacted: Option<u64>,
+}
+
+/// When to look at a table again, and the refresh after which it was compacted.
+type Outcome = (Option<DateTime<Utc>>, Option<u64>);
+
+pub(crate) struct Agenda {
+    context: Arc<Context>,
+    session: SessionContext,
+    items: HashMap<TableName, Item>,
+    running: JoinSet<(TableName, Outcome)>,
+}
+
+impl Agenda {
+    pub fn new(context: Arc<Context>, session: SessionContext) -> Self {
+        Self { context, session, items: HashMap::new(), running: JoinSet::new() }
+    }
+
+    /// Does all that is due now.
+    pub async fn run_once(mut self) -> Result<()> {
+        self.discover().await?;
+        self.start_due();
+        while let Some(finished) = self.running.join_next().await {
+            self.items.remove(&finished?.0);
+            self.start_due();
+        }
+        Ok(())
+    }
+
+    async fn run(mut self, mut stopped: oneshot::Receiver<()>) {
+        let (mut next_discovery, mut last_error) = (tokio::time::Instant::now(), None);
+        loop {
+            if next_discovery.elapsed() > Duration::ZERO {
+                let began = tokio::time::Instant::now();
+                let error = self.discover().await.err().map(|error| error.to_string());
+                if let Some(error) = error.as_ref().filter(|_| error != last_error) {
+                    self.context
+                        .host
+                        .notice(format!("The scheduler can't read the catalog, and will keep trying: {error}"));
+                }
+                (next_discovery, last_error) = (began + DISCOVERY.max(20 * began.elapsed()), error);
+            }
+            self.start_due();
+            tokio::select! {
+                _ = &mut stopped => break,
+                Some(Ok((name, (next, compacted)))) = self.running.join_next() => {
+                    if let Some(item) = self.items.get_mut(&name) {
+                        (item.next, item.compacted) = (item.next.or(next), compacted);
+                    }
+                }
+                () = tokio::time::sleep(TICK) => {}
+            }
+        }
+        while self.running.join_next().await.is_some() {}
+    }
+
+    async fn discover(&mut self) -> Result<()> {
+        let all = self.context.warehouse.all().await?;
+        let mut known = std::mem::take(&mut self.items);
+        for (name, entry) in all {
+            let Ok(entry) = entry else { continue };
+            let item = known.remove(&name).filter(|item| Arc::ptr_eq(&item.entry, &entry)).unwrap_or_else(|| {
+                let dataset = if let Entry::Table(table) = &*entry {
+                    Dataset::new(&self.context, name.clone(), table.clone()).ok()
+                } else {
+                    None
+                };
+                let has_work = |dataset: &Arc<Dataset>| {
+                    dataset.next_refresh(None).is_some()
+                        || dataset.cache.as_ref().is_some_and(|cache| cache.options.compaction)
+                };
+                Item { entry, dataset: dataset.filter(has_work), next: Some(DateTime::<Utc>::MIN_UTC), compacted: None }
+            });
+            self.items.insert(name, item);
+        }
+        Ok(())
+    }
+
+    /// The longest overdue go first.
+    fn start_due(&mut self) {
+        let now = self.context.host.now();
+        let mut due: Vec<_> = self
+            .items
+            .values_mut()
+            .filter(|item| item.dataset.is_some() && item.next.is_some_and(|next| next <= now))
+            .collect();
+        due.sort_by_key(|item| item.next);
+        for item in due.into_iter().take(MOST_AT_ONCE - self.running.len()) {
+            let (Some(dataset), compacted, context) = (item.dataset.clone(), item.compacted, self.session.task_ctx())
+            else {
+                continue;
+            };
+            item.next = None;
+            self.running.spawn(async move {
+                let outcome = attend(&dataset, compacted, &context).await.unwrap_or_else(|error| {
+                    dataset.host().notice(format!("Scheduled work failed, and will be tried again: {error}"));
+                    (Some(dataset.host().now() + RECHECK), compacted)
+                });
+                (dataset.name.clone(), outcome)
+            });
+        }
+    }
+}
+
+async fn attend(dataset: &Arc<Dataset>, compacted: Option<u64>, context: &Arc<TaskContext>) -> Result<Outcome> {
+    let (cache, next) = (dataset.cached()?, refresh_if_due(dataset, context).await?);
+    if !cache.options.compaction {
+        return Ok((next, None));
+    }
+    let recheck = dataset.host().now() + COMPACTION_RECHECK;
+    let (next, latest) =
+        (Some(next.map_or(recheck, |next| next.min(recheck))), cache.manifest.latest_existing().await?);
+    if compacted == Some(latest.refreshes)
+        || latest.total(|chunk| chunk.small_files.saturating_sub(chunk.copied_files())) == 0
+    {
+        return Ok((next, compacted));
+    }
+    let Ok(claim) = Claim::take(&cache.manifest, "compaction", &latest).await? else { return Ok((next, compacted)) };
+    let order = cache
+        .options
+        .compaction_order
+        .as_deref()
+        .map(|order| parse_sort_order(order, &dataset.definition))
+        .transpose()?;
+    let compaction = Compaction { order: order.unwrap_or_default(), ..Compaction::new(dataset) };
+    claim
+        .hold_while(compact(dataset, &compaction, context))
+        .await
+        .map_err(|error| error.about(format!("compacting {}", dataset.name)))?;
+    Ok((next, Some(latest.refreshes)))
+}

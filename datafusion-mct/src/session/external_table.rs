@@ -1,0 +1,93 @@
+//! A table described without SQL.
+
+use datafusion::arrow::datatypes::{DataType, Field};
+use itertools::Itertools;
+
+use crate::definition::{Column, Properties, StoredAs, TableDefinition, keys};
+use crate::error::Result;
+
+/// The format of a table's files, as STORED AS names it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FileFormat {
+    /// Comma-separated, with RFC 4180 quotes.
+    Csv,
+    /// Tab-separated, with RFC 4180 quotes.
+    Tsv,
+    /// Hive's delimited text.
+    Textfile,
+    /// One JSON object a row.
+    Json,
+    /// Apache Parquet.
+    Parquet,
+    /// Apache ORC.
+    Orc,
+}
+
+/// What CREATE EXTERNAL TABLE says, for [`Mct::create_table`](crate::Mct::create_table).
+///
+/// Without columns, they and the partition keys are inferred from the files.
+/// Each Arrow type becomes the narrowest of Hive's that holds it.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct ExternalTable {
+    format: FileFormat,
+    location: String,
+    columns: Vec<Field>,
+    partition_columns: Vec<Field>,
+    properties: Properties,
+}
+
+impl ExternalTable {
+    /// A plain table over all the files below a folder or URL.
+    pub fn new(format: FileFormat, location: &str) -> Self {
+        Self {
+            format,
+            location: location.into(),
+            columns: Vec::new(),
+            partition_columns: Vec::new(),
+            properties: Properties::default(),
+        }
+    }
+
+    /// Adds a column that the files hold.
+    pub fn column(mut self, name: &str, data_type: DataType) -> Self {
+        self.columns.push(Field::new(name, data_type, true));
+        self
+    }
+
+    /// Adds a level of `name=value` folders.
+    pub fn partition(mut self, name: &str, data_type: DataType) -> Self {
+        self.partition_columns.push(Field::new(name, data_type, true));
+        self
+    }
+
+    /// Gives it a cache that is refreshed by hand. For a schedule, set the `metadata.` properties.
+    pub fn cached(self) -> Self {
+        self.property(keys::CACHE_MODE, "manual")
+    }
+
+    /// Sets a table or SerDe property.
+    pub fn property(mut self, key: &str, value: &str) -> Self {
+        self.properties.set(key, value);
+        self
+    }
+
+    pub(super) fn into_definition(self) -> Result<TableDefinition> {
+        let stored_as = match self.format {
+            FileFormat::Csv => StoredAs::Csv,
+            FileFormat::Tsv => StoredAs::Tsv,
+            FileFormat::Textfile => StoredAs::Textfile,
+            FileFormat::Json => StoredAs::Json,
+            FileFormat::Parquet => StoredAs::Parquet,
+            FileFormat::Orc => StoredAs::Orc,
+        };
+        Ok(TableDefinition {
+            columns: self.columns.iter().map(Column::from_arrow).try_collect()?,
+            partition_columns: self.partition_columns.iter().map(Column::from_arrow).try_collect()?,
+            location: Some(self.location),
+            properties: self.properties,
+            ..TableDefinition::new(stored_as)
+        })
+    }
+}

@@ -1,0 +1,105 @@
+//! What an application calls.
+
+mod builder;
+mod external_table;
+mod factory;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub use builder::MctBuilder;
+use datafusion::arrow::array::RecordBatch;
+use datafusion::catalog::TableProvider;
+use datafusion::prelude::{DataFrame, SessionContext};
+pub use external_table::{ExternalTable, FileFormat};
+
+use crate::definition::TableName;
+use crate::error::{Result, error};
+use crate::schedule::{Agenda, Scheduler};
+use crate::sql::{Output, Runner, Statement};
+use crate::table::Table;
+
+/// The library, installed on one `SessionContext`. Clones share it.
+///
+/// Once it is installed, the session's own `sql` and `DataFrame` methods read and append to the
+/// warehouse's tables. [`Mct::sql`] adds Hive's statements, time travel and shared CTEs.
+#[derive(Clone)]
+pub struct Mct {
+    runner: Arc<Runner>,
+}
+
+impl fmt::Debug for Mct {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Mct").field("warehouse", &self.runner.catalog.context.warehouse.location().to_string()).finish()
+    }
+}
+
+impl Mct {
+    /// Installs the library with its defaults. `warehouse` is a folder or URL, made on the first write.
+    pub async fn install(session: &SessionContext, warehouse: &str) -> Result<Self> {
+        Self::builder(warehouse).install(session).await
+    }
+
+    /// Starts an installation with other settings.
+    pub fn builder(warehouse: &str) -> MctBuilder {
+        MctBuilder::new(warehouse)
+    }
+
+    /// The session that it is installed on.
+    pub fn session(&self) -> &SessionContext {
+        &self.runner.session
+    }
+
+    /// Runs the statements of a script in turn, and returns the last one's rows or summary.
+    ///
+    /// As with `SessionContext::sql`, a query runs when its rows are read. Every other statement is done on return.
+    pub async fn sql(&self, script: &str) -> Result<DataFrame> {
+        let mut last = Output::Done;
+        for statement in Statement::split(script) {
+            if let Output::Rows(unread) = last {
+                let mut rows = unread.execute_stream().await?;
+                while futures::TryStreamExt::try_next(&mut rows).await?.is_some() {}
+            }
+            last = self.execute(&statement).await?;
+        }
+        Ok(match last {
+            Output::Rows(frame) => *frame,
+            Output::Summary(summary) => self.session().read_batch(summary)?,
+            Output::Done => self.session().read_batches([])?,
+        })
+    }
+
+    /// Runs one statement of a script, for a caller that treats rows and summaries differently.
+    pub async fn execute(&self, statement: &Statement<'_>) -> Result<Output> {
+        self.runner.run(statement).await
+    }
+
+    /// Sets the value of `${hivevar:name}`.
+    pub fn set_variable(&self, name: &str, value: &str) {
+        self.runner.variables.lock().insert(name.into(), value.into());
+    }
+
+    /// Stores a table in the warehouse, as CREATE EXTERNAL TABLE does. The session can read it by `name` at once.
+    pub async fn create_table(&self, name: &str, table: ExternalTable) -> Result<Arc<dyn TableProvider>> {
+        let name = TableName::parse(name, &self.runner.current());
+        let created = self.runner.catalog.create_table(&name, table.into_definition()?, false).await?;
+        Ok(Arc::new(Table::new(created.ok_or_else(|| error!(Invalid, "{name} already exists"))?)))
+    }
+
+    /// Refreshes a cached table, as REFRESH METADATA does, and returns its summary.
+    pub async fn refresh(&self, name: &str) -> Result<RecordBatch> {
+        self.runner.refresh(TableName::parse(name, &self.runner.current()), Vec::new()).await
+    }
+
+    /// Starts refreshing the warehouse's `periodic` and `crontab` tables, on the current Tokio runtime.
+    ///
+    /// Any number of schedulers may share a warehouse. Failures arrive as notices, and show in `mct_tables()`.
+    pub fn start_scheduler(&self) -> Scheduler {
+        Scheduler::start(Arc::clone(&self.runner.catalog.context), self.session().clone())
+    }
+
+    /// Does once all that a scheduler would do now, for an application that keeps its own time.
+    pub async fn run_due(&self) -> Result<()> {
+        Agenda::new(Arc::clone(&self.runner.catalog.context), self.session().clone()).run_once().await
+    }
+}

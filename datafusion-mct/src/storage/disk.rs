@@ -1,0 +1,146 @@
+//! Reads and durable writes on a local disk. Every function blocks.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind as IoKind, Write};
+use std::ops::Range;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::Path;
+
+use bytes::Bytes;
+use rustix::fs::{Mode, OFlags};
+
+use super::file_list::FileList;
+use crate::error::{Error, Result, bail, error};
+
+/// A file's ETag: its modification time, then its change time.
+///
+/// It leaves the inode out, which a remount can change. A refresh compares all of it, and so sees a
+/// replacement that kept the old time. A read compares the first part only, so `chmod` fails no query.
+pub(super) fn write_etag(metadata: &fs::Metadata, etag: &mut String) {
+    use std::fmt::Write;
+    etag.clear();
+    _ = write!(etag, "{:x}-{:x}", modified_nanos(metadata), nanos(metadata.ctime(), metadata.ctime_nsec()));
+}
+
+pub(super) fn modified_nanos(metadata: &fs::Metadata) -> i64 {
+    nanos(metadata.mtime(), metadata.mtime_nsec())
+}
+
+fn nanos(seconds: i64, nanos: i64) -> i64 {
+    seconds.wrapping_mul(1_000_000_000).wrapping_add(nanos)
+}
+
+pub(super) fn is_missing(error: &io::Error) -> bool {
+    matches!(error.kind(), IoKind::NotFound | IoKind::NotADirectory)
+}
+
+/// Turns "no such file" into `None`.
+pub(super) fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if is_missing(&error) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+fn gone(error: io::Error) -> Error {
+    if is_missing(&error) { error!(Stale, "the file is gone") } else { error.into() }
+}
+
+/// Checks after reading, so that a write during the read is caught too.
+fn read_unchanged(file: &File, size: u64, etag: Option<&str>, offset: u64, into: &mut [u8]) -> Result<()> {
+    let read = file.read_exact_at(into, offset);
+    let now = file.metadata()?;
+    let listed = etag.and_then(|etag| u64::from_str_radix(etag.split('-').next()?, 16).ok());
+    if now.len() != size || listed.is_some_and(|listed| listed as i64 != modified_nanos(&now)) {
+        bail!(Stale, "the file has changed");
+    }
+    Ok(read?)
+}
+
+pub(super) fn read_ranges(path: &Path, size: u64, etag: Option<&str>, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+    let file = File::open(path).map_err(gone)?;
+    let read = |range: &Range<u64>| {
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        read_unchanged(&file, size, etag, range.start, &mut bytes)?;
+        Ok(bytes.into())
+    };
+    ranges.iter().map(read).collect()
+}
+
+/// Reads whole files into one allocation, opening each relative to the folder to spare the path walk.
+pub(super) fn read_files(folder: &Path, files: &FileList) -> Vec<Result<Bytes>> {
+    let folder = match File::open(folder) {
+        Ok(folder) => folder,
+        Err(error) => return vec![Err(gone(error)); files.len()],
+    };
+    let mut buffer = vec![0; files.bytes() as usize];
+    let mut end = 0;
+    let mut read = |(row, &size): (usize, &i64)| {
+        let range = end..end + size as usize;
+        end = range.end;
+        let opened = rustix::fs::openat(&folder, files.key(row), OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty());
+        let file = File::from(opened.map_err(|errno| gone(errno.into()))?);
+        read_unchanged(&file, size as u64, files.etag(row), 0, &mut buffer[range.clone()])?;
+        Ok(range)
+    };
+    let ranges: Vec<Result<_>> = files.sizes().iter().enumerate().map(&mut read).collect();
+    let buffer = Bytes::from(buffer);
+    ranges.into_iter().map(|range| Ok(buffer.slice(range?))).collect()
+}
+
+fn parent(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
+}
+
+pub(super) fn sync_folder(folder: &Path) -> io::Result<()> {
+    File::open(folder)?.sync_all()
+}
+
+/// Makes a folder and its parents so that they survive a power cut.
+pub(super) fn make_folder(folder: &Path) -> io::Result<()> {
+    if folder.is_dir() {
+        return Ok(());
+    }
+    make_folder(parent(folder))?;
+    match fs::create_dir(folder) {
+        Err(error) if error.kind() != IoKind::AlreadyExists || !folder.is_dir() => Err(error),
+        _ => sync_folder(parent(folder)),
+    }
+}
+
+/// Writes a file whole or not at all. Returns false if it exists and may not be replaced.
+pub(super) fn write(path: &Path, content: &[u8], replace: bool) -> io::Result<bool> {
+    make_folder(parent(path))?;
+    let mut draft =
+        tempfile::Builder::new().prefix(".draft-").make_in(parent(path), |draft| File::create_new(draft))?;
+    draft.write_all(content)?;
+    draft.as_file().sync_all()?;
+    match if replace { draft.persist(path) } else { draft.persist_noclobber(path) } {
+        Ok(_) => sync_folder(parent(path)).map(|()| true),
+        Err(failure) if failure.error.kind() == IoKind::AlreadyExists => Ok(false),
+        Err(failure) => Err(failure.error),
+    }
+}
+
+pub(super) fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    make_folder(parent(to))?;
+    fs::rename(from, to)?;
+    sync_folder(parent(to))
+}
+
+/// Deletes files in the order given, and makes their absence durable.
+pub(super) fn delete(root: &Path, keys: &[String]) -> io::Result<()> {
+    let mut folders = std::collections::BTreeSet::new();
+    for key in keys {
+        let path = root.join(key);
+        if optional(fs::remove_file(&path))?.is_some() {
+            folders.insert(parent(&path).to_owned());
+        }
+    }
+    folders.iter().try_for_each(|folder| optional(sync_folder(folder)).map(drop))
+}
+
+/// The first folder on the way from `root` to `key` that is a symbolic link.
+pub(super) fn link_above<'k>(root: &Path, key: &'k str) -> Option<&'k str> {
+    key.match_indices('/').map(|(end, _)| &key[..end]).find(|folder| root.join(folder).is_symlink())
+}

@@ -1,0 +1,21 @@
+//! Locations, credentials, parallel listing, and conditional reads and writes.
+
+mod bucket;
+mod credentials;
+mod disk;
+mod file_list;
+mod folder;
+mod http;
+mod listing;
+mod location;
+mod register;
+mod stores;
+mod upload;
+
+pub(crate) use file_list::{FileList, FileRef, KeyRange};
+pub(crate) use folder::Folder;
+pub(crate) use listing::{ListRequest, SortedListing};
+pub(crate) use location::Location;
+pub(crate) use register::{Register, Revision};
+pub(crate) use stores::{Stores, Variables};
+pub(crate) use upload::Upload;

@@ -1,0 +1,70 @@
+//! What the catalog stores under a table's name.
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::definition::{FORMAT_VERSION, TableDefinition, TableName, ViewDefinition, check_format_version};
+use crate::error::Result;
+use crate::storage::Revision;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Entry {
+    Table(TableDefinition),
+    View(ViewDefinition),
+}
+
+impl Entry {
+    pub fn id(&self) -> &str {
+        match self {
+            Self::Table(table) => &table.id,
+            Self::View(view) => &view.id,
+        }
+    }
+}
+
+/// An entry, and the revision that a change to it must replace.
+#[derive(Debug)]
+pub(crate) struct Found {
+    pub entry: Entry,
+    pub(super) renamed_from: Option<TableName>,
+    pub(super) revision: Revision,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Document {
+    format_version: u32,
+    pub entry: Entry,
+    /// A rename has begun. It has taken effect if the other name holds this entry.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub renaming_to: Option<TableName>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub renamed_from: Option<TableName>,
+    /// Makes each revision unique, as a create-only write needs.
+    nonce: String,
+}
+
+impl Document {
+    pub fn new(entry: Entry) -> Self {
+        Self {
+            format_version: FORMAT_VERSION,
+            entry,
+            renaming_to: None,
+            renamed_from: None,
+            nonce: uuid::Uuid::new_v4().simple().to_string(),
+        }
+    }
+
+    pub fn encode(&self) -> Result<Bytes> {
+        Ok(serde_json::to_vec(self)?.into())
+    }
+
+    /// `None` for a name that is free.
+    pub fn decode(content: &[u8], name: &TableName) -> Result<Option<Self>> {
+        if content.is_empty() {
+            return Ok(None);
+        }
+        let decoded = check_format_version(content).and_then(|()| Ok(serde_json::from_slice(content)?));
+        decoded.map(Some).map_err(|error| error.about(format!("the definition of {name}")))
+    }
+}

@@ -1,0 +1,73 @@
+//! The definitions stored in a warehouse, which many processes share.
+//!
+//! Every name at the top of a warehouse starts with `_`, so no table's listing takes its files for data.
+
+mod entry;
+mod names;
+mod schemas;
+mod tables;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+pub(crate) use entry::{Entry, Found};
+use parking_lot::Mutex;
+
+use crate::definition::{FORMAT_VERSION, TableDefinition, TableName, check_format_version};
+use crate::error::Result;
+use crate::storage::{Folder, Location, Stores};
+
+const MARKER: &str = "_warehouse.json";
+
+#[derive(Debug)]
+pub(crate) struct Warehouse {
+    location: Location,
+    stores: Arc<Stores>,
+    prepared: tokio::sync::OnceCell<()>,
+    /// The entries last read in bulk, with their revisions.
+    remembered: Mutex<HashMap<TableName, (u64, Option<Arc<Entry>>)>>,
+}
+
+impl Warehouse {
+    pub fn new(location: Location, stores: Arc<Stores>) -> Self {
+        Self { location, stores, prepared: Default::default(), remembered: Mutex::default() }
+    }
+
+    pub fn location(&self) -> &Location {
+        &self.location
+    }
+
+    fn folder(&self, path: &str) -> Result<Folder> {
+        self.stores.open(&self.location.child(path))
+    }
+
+    pub fn cache_folder(&self, table_id: &str) -> Result<Folder> {
+        self.folder(&format!("_caches/{table_id}"))
+    }
+
+    pub fn location_of(&self, table: &TableDefinition) -> Result<Location> {
+        table.location.as_deref().map_or_else(|| Ok(self.location.child("_tables").child(&table.id)), Location::parse)
+    }
+
+    /// Deletes what the warehouse holds for a table: its cache, and its files unless it is external.
+    pub async fn delete_contents(&self, table: &TableDefinition) -> Result<()> {
+        self.cache_folder(&table.id)?.delete_all().await?;
+        if table.location.is_none() {
+            self.stores.open(&self.location_of(table)?)?.delete_all().await?;
+        }
+        Ok(())
+    }
+
+    /// Makes the warehouse, or checks that this release may write to it.
+    pub async fn prepare(&self) -> Result<()> {
+        let prepare = async || {
+            let root = self.folder("")?;
+            match root.get(MARKER).await? {
+                Some(marker) => check_format_version(&marker)
+                    .map_err(|error| error.about(format!("the warehouse {}", self.location))),
+                None => root.create_marker(MARKER, format!("{{\"format_version\": {FORMAT_VERSION}}}\n").into()).await,
+            }
+        };
+        self.prepared.get_or_try_init(prepare).await.map(drop)
+    }
+}

@@ -1,0 +1,165 @@
+//! Stored tables and views. Each change is one create-only write, so it is atomic.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::{StreamExt, stream};
+
+use super::entry::Document;
+use super::names::{live_registers, schema_path, table_path};
+use super::{Entry, Found, Warehouse};
+use crate::definition::{SchemaName, TableName};
+use crate::error::{Result, bail};
+use crate::storage::{Register, Revision};
+
+const TABLES: &str = "_catalog/tables";
+
+impl Warehouse {
+    fn register(&self, name: &TableName) -> Result<Register> {
+        Ok(Register::new(self.folder(&format!("{TABLES}/{}", table_path(name)?))?))
+    }
+
+    /// The entry that a revision holds, unless that has been renamed away.
+    async fn resolve(&self, name: &TableName, content: &[u8]) -> Result<Option<Document>> {
+        let Some(document) = Document::decode(content, name)? else { return Ok(None) };
+        if let Some(target) = &document.renaming_to {
+            let there = Document::decode(&self.register(target)?.read().await?.content, target)?;
+            if there.is_some_and(|there| there.entry.id() == document.entry.id()) {
+                return Ok(None);
+            }
+        }
+        Ok(Some(document))
+    }
+
+    async fn read(&self, name: &TableName) -> Result<(Revision, Option<Document>)> {
+        let revision = self.register(name)?.read().await?;
+        let document = self.resolve(name, &revision.content).await?;
+        Ok((revision, document))
+    }
+
+    pub async fn find(&self, name: &TableName) -> Result<Option<Found>> {
+        let (revision, document) = self.read(name).await?;
+        Ok(document.map(|document| Found { entry: document.entry, renamed_from: document.renamed_from, revision }))
+    }
+
+    pub async fn names(&self, schema: &SchemaName) -> Result<Vec<String>> {
+        let found = live_registers(&self.folder(&format!("{TABLES}/{}", schema_path(schema)?))?).await?;
+        Ok(found.into_iter().filter_map(|(mut parts, _)| parts.pop()).collect())
+    }
+
+    /// Every entry, reading only those that changed since the last call. One that can't be read spoils no other.
+    pub async fn all(&self) -> Result<Vec<(TableName, Result<Arc<Entry>>)>> {
+        let named = |(parts, number): (Vec<String>, u64)| {
+            <[String; 3]>::try_from(parts)
+                .ok()
+                .map(|[project, schema, table]| (TableName { schema: SchemaName { project, schema }, table }, number))
+        };
+        let live: Vec<_> = live_registers(&self.folder(TABLES)?).await?.into_iter().filter_map(named).collect();
+        let read = |(name, number): (TableName, u64)| async move {
+            let entry = self.entry_at(&name, number).await.transpose()?;
+            Some((name, entry))
+        };
+        Ok(stream::iter(live).map(read).buffered(64).filter_map(std::future::ready).collect().await)
+    }
+
+    async fn entry_at(&self, name: &TableName, number: u64) -> Result<Option<Arc<Entry>>> {
+        if let Some((_, entry)) = self.remembered.lock().get(name).filter(|(known, _)| *known == number) {
+            return Ok(entry.clone());
+        }
+        let document = self.resolve(name, &self.register(name)?.content(number).await?.unwrap_or_default()).await?;
+        let settled = document.as_ref().is_some_and(|document| document.renaming_to.is_none());
+        let entry = document.map(|document| Arc::new(document.entry));
+        if settled {
+            self.remembered.lock().insert(name.clone(), (number, entry.clone()));
+        }
+        Ok(entry)
+    }
+
+    /// Returns false if the name is taken.
+    pub async fn create(&self, name: &TableName, entry: Entry) -> Result<bool> {
+        self.create_document(name, Document::new(entry)).await
+    }
+
+    async fn create_document(&self, name: &TableName, document: Document) -> Result<bool> {
+        self.prepare().await?;
+        loop {
+            let (revision, None) = self.read(name).await? else { return Ok(false) };
+            self.finish_drop(name, &revision).await?;
+            if self.register(name)?.replace(&revision, document.encode()?).await?.is_some() {
+                return Ok(true);
+            }
+        }
+    }
+
+    /// Returns false if the entry has changed since it was found.
+    pub async fn replace(&self, name: &TableName, found: &Found, entry: Entry) -> Result<bool> {
+        Ok(self.write(name, found, Document::new(entry).encode()?).await?.is_some())
+    }
+
+    async fn write(&self, name: &TableName, found: &Found, content: Bytes) -> Result<Option<Revision>> {
+        self.prepare().await?;
+        // The old name counts as free only while this one holds the entry, so it is freed for good first.
+        if let Some(old) = &found.renamed_from
+            && let (revision, None) = self.read(old).await?
+            && !revision.content.is_empty()
+        {
+            self.register(old)?.replace(&revision, Bytes::new()).await?;
+        }
+        self.register(name)?.replace(&found.revision, content).await
+    }
+
+    /// Frees the name and then deletes what the warehouse holds for it. Returns false if there was no entry.
+    pub async fn remove(&self, name: &TableName) -> Result<bool> {
+        loop {
+            let Some(found) = self.find(name).await? else {
+                return self.finish_drop(name, &self.register(name)?.read().await?).await.map(|()| false);
+            };
+            if self.write(name, &found, Bytes::new()).await?.is_some() {
+                if let Entry::Table(table) = &found.entry {
+                    let advice = format!("The table is dropped. To delete the rest, run: DROP TABLE IF EXISTS {name}");
+                    self.delete_contents(table).await.map_err(|error| error.advise(advice))?;
+                }
+                return Ok(true);
+            }
+        }
+    }
+
+    /// Deletes what a DROP that was cut off left behind.
+    async fn finish_drop(&self, name: &TableName, current: &Revision) -> Result<()> {
+        if current.number < 2 || !current.content.is_empty() {
+            return Ok(());
+        }
+        match Document::decode(&self.register(name)?.content(current.number - 1).await?.unwrap_or_default(), name)? {
+            Some(Document { entry: Entry::Table(table), renaming_to: None, .. }) => self.delete_contents(&table).await,
+            _ => Ok(()),
+        }
+    }
+
+    /// Marks the old name, creates the new one, which is the commit point, and frees the old.
+    pub async fn rename(&self, from: &TableName, found: Found, to: &TableName) -> Result<()> {
+        if self.find(to).await?.is_some() {
+            bail!(Invalid, "{to} already exists");
+        }
+        let (mut marked, mut moved) = (Document::new(found.entry.clone()), Document::new(found.entry.clone()));
+        (marked.renaming_to, moved.renamed_from) = (Some(to.clone()), Some(from.clone()));
+        let Some(revision) = self.write(from, &found, marked.encode()?).await? else {
+            bail!(Conflict, "{from} was changed meanwhile. Run the statement again");
+        };
+        if !self.create_document(to, moved).await? {
+            bail!(Invalid, "{to} already exists");
+        }
+        // Another process changed the old name before the new one existed, so its entry is the one that stands.
+        if self.register(from)?.replace(&revision, Bytes::new()).await?.is_none()
+            && self.find(from).await?.is_some_and(|there| there.entry.id() == found.entry.id())
+            && let Some(ours) = self.find(to).await?
+        {
+            let mut withdrawn = Document::new(ours.entry);
+            withdrawn.renaming_to = Some(from.clone());
+            if let Some(revision) = self.register(to)?.replace(&ours.revision, withdrawn.encode()?).await? {
+                self.register(to)?.replace(&revision, Bytes::new()).await?;
+            }
+            bail!(Conflict, "{from} was changed meanwhile. Run the statement again");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,101 @@
+//! The files of one write, under one memory budget.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::execution::TaskContext;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryReservation};
+use parking_lot::Mutex;
+
+use crate::dataset::Dataset;
+use crate::error::Result;
+use crate::format::{Encoder, WritePlan};
+use crate::layout::file_name_of_write;
+use crate::storage::{Folder, Upload};
+
+const FILE_BYTES: u64 = 256 << 20;
+const GROUP_BYTES: usize = 96 << 20;
+const MOST_MEMORY: usize = 512 << 20;
+
+#[derive(Debug)]
+pub(super) struct StagedFile {
+    pub name: String,
+    /// Its partition's folder.
+    pub folder: String,
+    pub rows: u64,
+    pub size: u64,
+}
+
+pub(super) struct Files {
+    pub dataset: Arc<Dataset>,
+    pub plan: WritePlan,
+    /// What all open files may buffer together.
+    pub budget: usize,
+    staging: Folder,
+    write_id: String,
+    started: AtomicUsize,
+    finished: Mutex<Vec<StagedFile>>,
+    memory: MemoryReservation,
+}
+
+pub(super) struct OpenFile {
+    staged: StagedFile,
+    encoder: Encoder,
+    upload: Upload,
+    memory: MemoryReservation,
+}
+
+impl Files {
+    pub fn new(dataset: &Arc<Dataset>, staging: Folder, write_id: &str, context: &TaskContext) -> Result<Self> {
+        let pool = context.memory_pool();
+        Ok(Self {
+            dataset: Arc::clone(dataset),
+            plan: WritePlan::new(&dataset.definition)?,
+            budget: if let MemoryLimit::Finite(limit) = pool.memory_limit() {
+                MOST_MEMORY.min(limit / 4)
+            } else {
+                MOST_MEMORY
+            },
+            staging,
+            write_id: write_id.into(),
+            started: AtomicUsize::new(0),
+            finished: Mutex::default(),
+            memory: MemoryConsumer::new(format!("mct write to {}", dataset.name.table)).register(pool),
+        })
+    }
+
+    /// Adds rows to the file in `slot`, which is opened if there is none and closed once it is full.
+    pub async fn write(&self, slot: &mut Option<OpenFile>, folder: &str, rows: &RecordBatch) -> Result<()> {
+        let file = if let Some(file) = slot { file } else { slot.insert(self.open(folder)?) };
+        file.encoder.write(rows)?;
+        file.staged.rows += rows.num_rows() as u64;
+        let open_files = self.started.load(Ordering::Relaxed).saturating_sub(self.finished.lock().len());
+        if file.encoder.buffered() > GROUP_BYTES.min(self.budget / open_files.max(1)) {
+            file.encoder.end_group()?;
+        }
+        file.memory.resize(file.encoder.buffered());
+        file.upload.write(file.encoder.take_output()).await?;
+        self.close(slot.take_if(|file| file.upload.written() >= FILE_BYTES)).await
+    }
+
+    fn open(&self, folder: &str) -> Result<OpenFile> {
+        let name =
+            file_name_of_write(&self.write_id, self.started.fetch_add(1, Ordering::Relaxed), &self.plan.extension);
+        let upload = self.staging.upload(&name)?;
+        let staged = StagedFile { name, folder: folder.into(), rows: 0, size: 0 };
+        Ok(OpenFile { staged, encoder: self.plan.encoder()?, upload, memory: self.memory.new_empty() })
+    }
+
+    pub async fn close(&self, file: Option<OpenFile>) -> Result<()> {
+        if let Some(OpenFile { mut staged, encoder, upload, memory: _memory }) = file {
+            staged.size = upload.finish(encoder.finish()?).await?;
+            self.finished.lock().push(staged);
+        }
+        Ok(())
+    }
+
+    pub fn take_finished(&self) -> Vec<StagedFile> {
+        std::mem::take(&mut self.finished.lock())
+    }
+}
