@@ -1,79 +1,8 @@
 //! `mct`: SQL over folders of millions of small files.
 
-mod arguments;
-mod failure;
-mod metrics;
-mod output;
-mod prompt;
-mod services;
-mod shell;
-mod terminal;
-
-use std::io::{IsTerminal, Read};
-use std::process::ExitCode;
-use std::time::Duration;
-
-use clap::{CommandFactory, FromArgMatches};
-
-use crate::arguments::{Arguments, Command, Script};
-use crate::failure::Failure;
-use crate::shell::Shell;
-
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// Plans are walked recursively, and the longest statement allowed makes a deep one. Untouched stack costs nothing.
-const STACK_BYTES: usize = 256 << 20;
-
-fn main() -> ExitCode {
-    let matches = Arguments::command().get_matches();
-    let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    let scripts = Script::in_order(&matches);
-    if std::env::var_os("RUST_LOG").is_some() {
-        let log = tracing_subscriber::fmt().with_env_filter(tracing_subscriber::EnvFilter::from_default_env());
-        log.with_writer(std::io::stderr).with_ansi(std::io::stderr().is_terminal()).init();
-    }
-    // Each read in flight holds a socket.
-    _ = rlimit::increase_nofile_limit(16_384);
-    let running = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
-        let runtime =
-            tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES / 8).build()?;
-        let outcome = runtime.block_on(run(arguments, scripts));
-        runtime.shutdown_timeout(Duration::from_secs(1));
-        outcome
-    });
-    match running.map_err(Failure::from).map(std::thread::JoinHandle::join) {
-        Ok(Ok(Ok(()))) => ExitCode::SUCCESS,
-        Ok(Ok(Err(failure))) | Err(failure) => failure.report(),
-        Ok(Err(_panic)) => ExitCode::from(101),
-    }
-}
-
-async fn run(mut arguments: Arguments, mut scripts: Vec<Script>) -> Result<(), Failure> {
-    match arguments.command.take() {
-        Some(Command::Completions { shell }) => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Arguments::command(), "mct", &mut script);
-            return Ok(std::io::Write::write_all(&mut std::io::stdout(), &script)?);
-        }
-        Some(Command::Scheduler { metrics }) => {
-            return services::scheduler(Shell::open(&arguments).await?, metrics).await;
-        }
-        #[cfg(feature = "distributed")]
-        Some(Command::Worker(worker)) => return services::worker(&arguments, worker).await,
-        None => {}
-    }
-    let shell = Shell::open(&arguments).await?;
-    if scripts.is_empty() {
-        if std::io::stdin().is_terminal() {
-            return prompt::run(shell).await;
-        }
-        let mut text = String::new();
-        std::io::stdin().read_to_string(&mut text).map_err(|error| Failure::about("standard input", error))?;
-        scripts.push(Script::Text(text));
-    }
-    for script in &scripts {
-        shell.run(script).await?;
-    }
-    Ok(())
+fn main() -> std::process::ExitCode {
+    sql_cli::main()
 }

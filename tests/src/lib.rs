@@ -1,1 +1,7 @@
+//! Stores for tests and benchmarks. None is reachable from beyond this machine.
 
+mod faulty;
+mod mock;
+
+pub use faulty::{Fault, FaultyStore};
+pub use mock::{Behaviour, Dialect, Latency, MockStore, Request};

@@ -1,0 +1,20 @@
+//! The integration tests, as one program so that they link once.
+
+mod buffers;
+mod differential;
+mod distributed;
+mod docs;
+mod embedding;
+mod faults;
+mod listing;
+mod maintenance;
+mod mutation;
+mod processes;
+mod random;
+mod requests;
+mod schedule;
+mod shell;
+mod sql;
+mod stores;
+mod support;
+mod writes;
