@@ -11,7 +11,7 @@ mod terminal;
 
 use std::io::{IsTerminal, Read};
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use clap::{CommandFactory, FromArgMatches};
 
@@ -37,6 +37,9 @@ pub fn main() -> ExitCode {
         let runtime =
             tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES / 8).build()?;
         let outcome = runtime.block_on(run(arguments, scripts));
+        if matches!(outcome, Err(Failure::Interrupted)) {
+            runtime.block_on(tidy_up());
+        }
         runtime.shutdown_timeout(Duration::from_secs(1));
         outcome
     });
@@ -44,6 +47,14 @@ pub fn main() -> ExitCode {
         Ok(Ok(Ok(()))) => ExitCode::SUCCESS,
         Ok(Ok(Err(failure))) | Err(failure) => failure.report(),
         Ok(Err(_panic)) => ExitCode::from(101),
+    }
+}
+
+/// Gives a cancelled write a moment to delete what it staged. Idle connections are tasks too, so it can't wait for all.
+async fn tidy_up() {
+    let (runtime, deadline) = (tokio::runtime::Handle::current(), Instant::now() + Duration::from_secs(1));
+    while runtime.metrics().num_alive_tasks() > 0 && Instant::now() < deadline {
+        tokio::time::sleep(Duration::from_millis(10)).await;
     }
 }
 

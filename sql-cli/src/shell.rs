@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::util::display::array_value_to_string;
+use datafusion::execution::disk_manager::DiskManagerBuilder;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::prelude::{SessionConfig, SessionContext};
@@ -23,9 +24,12 @@ pub struct Shell {
 }
 
 pub fn runtime(arguments: &Arguments) -> Result<Arc<RuntimeEnv>, Failure> {
-    let pool = arguments.memory_limit.map(|limit| Arc::new(FairSpillPool::new(limit)) as _);
     let mut builder = RuntimeEnvBuilder::new();
-    builder.memory_pool = pool;
+    if let Some(limit) = arguments.memory_limit {
+        // Left alone, one sort's merge takes all the memory, and starves the sort on a join's other side.
+        let disk = DiskManagerBuilder::default().with_max_spill_merge_fan_in((limit >> 24).clamp(2, 16));
+        builder = builder.with_memory_pool(Arc::new(FairSpillPool::new(limit))).with_disk_manager_builder(disk);
+    }
     Ok(builder.build_arc()?)
 }
 
@@ -44,6 +48,8 @@ impl Shell {
             // DataFusion sets this much aside for every sort, which would use up a small limit before any row came.
             let share = limit / 16 / options.execution.target_partitions;
             options.execution.sort_spill_reservation_bytes = options.execution.sort_spill_reservation_bytes.min(share);
+            // A sort must hold a whole batch.
+            config = config.with_batch_size((share / 1024).clamp(128, 8192));
         }
         let builder = Mct::builder(&arguments.warehouse).on_event(terminal::listener());
         #[cfg(feature = "distributed")]

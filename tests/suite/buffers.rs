@@ -16,10 +16,11 @@ const ROWS: &str = "SELECT value AS id, repeat('x', 200) || value AS filler FROM
 async fn limited(place: &Place) -> Session {
     let runtime = RuntimeEnvBuilder::new()
         .with_memory_pool(Arc::new(FairSpillPool::new(LIMIT)))
-        .with_temp_file_path(place.path("spill"));
+        .with_temp_file_path(place.path("spill"))
+        .with_max_spill_merge_fan_in(2);
     let config = SessionConfig::new()
         .with_target_partitions(2)
-        .with_batch_size(1024)
+        .with_batch_size(512)
         .with_sort_spill_reservation_bytes(LIMIT / 32);
     Session::open(
         place.builder(),

@@ -150,7 +150,8 @@ async fn orc_agrees_with_another_implementation_both_ways() {
                 }
             }
             2 => 7,
-            _ => random.random(),
+            // orc-rust's writer overflows on wider ranges.
+            _ => random.random::<i64>() >> 2,
         };
         random.random_bool(0.9).then_some(last)
     };

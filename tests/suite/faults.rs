@@ -72,7 +72,7 @@ async fn keys(memory: &InMemory, prefix: &str) -> Vec<String> {
 #[tokio::test]
 async fn create_refresh_rename_and_drop() {
     let create = format!("CREATE EXTERNAL TABLE IF NOT EXISTS t {TABLE} {CACHED}");
-    sweep("", &create, &["SELECT count(*) FROM t", "ALTER TABLE t REFRESH METADATA; SELECT sum(id) FROM t"]).await;
+    sweep("", &create, &["SHOW TABLES", "ALTER TABLE t REFRESH METADATA; SELECT sum(id) FROM t"]).await;
 
     let refreshed = format!("{create}; ALTER TABLE t REFRESH METADATA");
     let changed =

@@ -102,14 +102,15 @@ async fn statistics_answer_counts_and_skip_files() {
 #[tokio::test]
 async fn a_limit_reads_little_and_explain_reads_nothing() {
     let (place, session) = hundred_files().await;
-    session.run("SELECT id FROM t LIMIT 1").await;
-    assert!(for_data(&place).len() < 20);
+
     let plan = session.one("EXPLAIN WITH c AS (SELECT day, sum(id) s FROM t GROUP BY day) SELECT * FROM c a, c b WHERE a.day = 1 AND b.day = 2").await;
     assert_mentions(
         plan,
         &["snapshot=1, age=", "files=20, bytes=460", "c: materialized (it is used 2 times and aggregates)"],
     );
     assert_eq!(for_data(&place), []);
+    session.run("SELECT id FROM t LIMIT 1").await;
+    assert!(for_data(&place).len() < 20);
 }
 
 #[tokio::test]

@@ -164,7 +164,8 @@ impl PhysicalExtensionCodec for ScanCodec {
         };
         let mut filter = FileFilter::none(&dataset);
         filter.exact = given.exact.iter().map(|encoded| decode(encoded, &dataset.schema)).try_collect()?;
-        filter.hints = given.hints.iter().map(|encoded| decode(encoded, &dataset.schema)).try_collect()?;
+        // A join's filter on a computed key doesn't decode against the table's schema, and a hint may be left out.
+        filter.hints = given.hints.iter().filter_map(|encoded| decode(encoded, &dataset.schema).ok()).collect();
         let inventory = match given.files {
             Files::Cached { chunks, copies } => Inventory::Cached { chunks, copies },
             Files::Plain { range, as_of } => Inventory::Unlisted { range, as_of },

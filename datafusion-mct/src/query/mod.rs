@@ -17,7 +17,7 @@ use datafusion::sql::sqlparser::ast::{Expr, Ident, Query, VisitMut, visit_expres
 pub(crate) use planner::Planner;
 pub(crate) use syntax::{Tokens, tokenize};
 pub(crate) use time_travel::{constant, instant};
-pub(crate) use timestamps::TimestampUnits;
+pub(crate) use timestamps::{TimestampUnits, widen_literal};
 
 use crate::cte::{self, Decision};
 use crate::error::{Error, Result};
@@ -100,7 +100,7 @@ where
             .iter_mut()
             .filter(|name| lowered.contains(&name.value))
             .for_each(|name| name.value = name.value.to_lowercase());
-        timestamps::widen_literal(expr);
+        widen_literal(expr);
         ControlFlow::<()>::Continue(())
     });
     let mut tables = HashSet::new();

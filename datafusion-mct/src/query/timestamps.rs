@@ -9,7 +9,7 @@ use datafusion::logical_expr::{Cast, Expr, ExprSchemable, Operator};
 use datafusion::sql::sqlparser::ast;
 
 /// Makes `TIMESTAMP '..'` and `CAST('..' AS TIMESTAMP)` microseconds, as a TIMESTAMP column is, if that loses no digit.
-pub(super) fn widen_literal(expr: &mut ast::Expr) {
+pub(crate) fn widen_literal(expr: &mut ast::Expr) {
     let (data_type, value) = match expr {
         ast::Expr::TypedString(typed) => (&mut typed.data_type, &typed.value.value),
         ast::Expr::Cast { data_type, expr, .. } => match &**expr {

@@ -6,6 +6,7 @@
 mod copies;
 mod estimate;
 mod fetcher;
+mod file_names;
 mod filter;
 mod metrics;
 mod queue;
@@ -21,6 +22,7 @@ use parking_lot::Mutex;
 
 pub(crate) use copies::{CopyRead, SOURCE_KEY, copy_schema};
 pub(crate) use estimate::{Size, estimate};
+pub(crate) use file_names::BindFileNames;
 pub(crate) use filter::FileFilter;
 pub(crate) use source::{Planned, ScanSource};
 

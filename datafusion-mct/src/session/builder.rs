@@ -13,6 +13,7 @@ use crate::definition::SchemaName;
 use crate::error::{Result, bail};
 use crate::host::{Clock, Event, Host};
 use crate::query::{Planner, TimestampUnits};
+use crate::scan::BindFileNames;
 use crate::settings::Settings;
 use crate::sql::Runner;
 use crate::storage::{Location, Variables};
@@ -86,7 +87,10 @@ impl MctBuilder {
 
         let (parallelism, id) = (state.config().target_partitions(), state.session_id().to_owned());
         let inner = Arc::clone(state.query_planner());
-        let builder = SessionStateBuilder::new_from_existing(state).with_session_id(id);
+        let rules =
+            std::iter::once(Arc::new(BindFileNames) as _).chain(state.physical_optimizers().iter().cloned()).collect();
+        let builder =
+            SessionStateBuilder::new_from_existing(state).with_session_id(id).with_physical_optimizer_rules(rules);
         #[cfg(feature = "distributed")]
         let (builder, inner) = match self.cluster {
             Some(cluster) => cluster.install(builder, inner, &catalog.context)?,

@@ -41,6 +41,11 @@ impl From<object_store::Error> for Error {
         };
         let refused =
             ["InvalidAccessKeyId", "SignatureDoesNotMatch", "AccessDenied", "ExpiredToken", "AuthenticationFailed"];
+        if element("Code").is_some_and(|code| ["InvalidObjectState", "BlobArchived"].contains(&code)) {
+            return Self::new(ErrorKind::BadData, message)
+                .advise("The file is archived. Restore it first")
+                .caused_by(cause);
+        }
         let mut error = Self::new(ErrorKind::Storage, message);
         if element("Code").is_some_and(|code| refused.contains(&code)) {
             error = error.advise("Check the credentials and their permissions");

@@ -46,7 +46,8 @@ impl DelimitedRows {
         }
         if block.line_of(start) <= 5 && block.order.is_none() {
             advice.push(format!("If it is a title or a header, set '{}'", keys::HEADER_LINES));
-        } else if block.text[start..].trim_ascii_end().len() <= record.len() {
+        }
+        if block.text[start..].trim_ascii_end().len() <= record.len() {
             advice.push(format!("If it is a footer, set '{}'", keys::FOOTER_LINES));
         }
         if self.dialect.dialect == Dialect::Handler && self.dialect.quoting.is_none() && record.contains(&b'"') {

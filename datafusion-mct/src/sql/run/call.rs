@@ -41,6 +41,8 @@ impl Arguments {
         if let ast::Expr::Identifier(ast::Ident { value, quote_style: Some('"'), .. }) = expr {
             return Ok(value.as_str().into());
         }
+        let mut expr = expr.clone();
+        crate::query::widen_literal(&mut expr);
         constant(self.state.create_logical_expr(&expr.to_string(), &DFSchema::empty())?, self.now)
     }
 

@@ -1,0 +1,1 @@
+"""Each module measures one kind of work, in a function named `run`."""
