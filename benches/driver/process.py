@@ -13,7 +13,9 @@ class FailedError(Exception):
 
 class Process:
     def __init__(self, command: Sequence[str | Path], environment: Mapping[str, str]) -> None:
-        self.child = subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        self.child = subprocess.Popen(
+            command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        )
 
     def ask(self, **question: Any) -> dict[str, Any]:
         assert self.child.stdin and self.child.stdout

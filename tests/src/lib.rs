@@ -5,3 +5,7 @@ mod mock;
 
 pub use faulty::{Fault, FaultyStore};
 pub use mock::{Behaviour, Dialect, Latency, MockStore, Request};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/library.md")]
+struct LibraryPage;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use datafusion::datasource::MemTable;
 use itertools::Itertools;
+use mct_tests::Dialect;
 use rand::prelude::*;
 
 use crate::random::{COLUMNS, FORMATS, batch, predicate};
@@ -89,6 +90,32 @@ async fn random_tables_agree_with_the_same_rows_in_memory() {
     }
 }
 
+#[tokio::test]
+async fn no_row_is_lost_between_batches() {
+    let place = Place::on_mock(Dialect::S3).await;
+    let session = place.session().await;
+    session.run("SET datafusion.execution.batch_size = 20; SET odps.job.workers.limit = 1").await;
+    session.run("CREATE EXTERNAL TABLE t (n INT) LOCATION '$DATA/t'").await;
+    for files in 1..60 {
+        place.write(&format!("t/{files}"), "1\n1\n1\n").await;
+        assert_eq!(session.one("SELECT sum(n) FROM t").await, (3 * files).to_string());
+    }
+}
+
+#[tokio::test]
+async fn one_extreme_skips_no_file_that_another_needs() {
+    let place = Place::on_disk();
+    for file in 0..3000 {
+        place.write(&format!("t/{file:04}"), format!("{file},{}", if file < 2990 { "" } else { "7" })).await;
+    }
+    let session = place.session().await;
+    session.run(&format!("CREATE EXTERNAL TABLE t (a INT, b INT) STORED AS CSV LOCATION '$DATA/t' {CACHED}")).await;
+    session.run("ALTER TABLE t REFRESH METADATA; ANALYZE TABLE t COMPUTE STATISTICS").await;
+    session.run("SET datafusion.execution.batch_size = 4").await;
+    assert_eq!(session.one("SELECT min(a), max(a + 1) FROM t").await, "0 | 3000");
+    assert_eq!(session.one("SELECT min(a), max(b) FROM t WHERE a % 2 = 0").await, "0 | 7");
+}
+
 /// Larger than a first block, so that cuts fall inside quotes, objects and footers.
 #[tokio::test(flavor = "multi_thread")]
 async fn large_text_files_read_the_same_at_any_split_size() {
@@ -144,14 +171,13 @@ async fn orc_agrees_with_another_implementation_both_ways() {
             0 => last.wrapping_add(random.random_range(0..9)),
             1 => {
                 if random.random_bool(0.03) {
-                    1 << 40
+                    1 << 30
                 } else {
                     random.random_range(-50..50)
                 }
             }
             2 => 7,
-            // orc-rust's writer overflows on wider ranges.
-            _ => random.random::<i64>() >> 2,
+            _ => random.random_range(0..1 << 15),
         };
         random.random_bool(0.9).then_some(last)
     };

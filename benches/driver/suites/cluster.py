@@ -16,9 +16,13 @@ CAP = 64
 def workers(bench: Bench, count: int) -> Iterator[str]:
     """Gives their addresses, as `--workers` takes them."""
     command = [str(bench.binaries / "mct"), "worker", "--listen", "127.0.0.1:0"]
-    children = [subprocess.Popen(command, env=bench.environment, stderr=subprocess.PIPE, text=True) for _ in range(count)]
+    children = [
+        subprocess.Popen(command, env=bench.environment, stderr=subprocess.PIPE, text=True) for _ in range(count)
+    ]
     try:
-        yield ",".join(re.findall(r"127\.0\.0\.1:\d+", child.stderr.readline())[0] for child in children if child.stderr)
+        yield ",".join(
+            re.findall(r"127\.0\.0\.1:\d+", child.stderr.readline())[0] for child in children if child.stderr
+        )
     finally:
         for child in children:
             child.kill()

@@ -20,4 +20,6 @@ def run(bench: Bench) -> None:
             "CTEs": f"WITH {', '.join(f'{name} AS ({sql})' for name, sql in steps.items())} {last}",
         }
         for way, sql in ways.items():
-            bench.record(f"Job with intermediate results: {count}", f"mct, {way}", bench.shell(sql, warehouse=warehouse))
+            bench.record(
+                f"Job with intermediate results: {count}", f"mct, {way}", bench.shell(sql, warehouse=warehouse)
+            )

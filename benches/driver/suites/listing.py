@@ -41,7 +41,9 @@ def more_of_one_size(bench: Bench, files: int) -> None:
     before = cache_bytes(bench)
     bench.fill(TABLE, range(files, files + 100))
     run = bench.shell(REFRESH)
-    bench.record(f"Add 100 files to {files:,}", "mct", run, f"writes {cache_bytes(bench) / before - 1:.2%} of the cache")
+    bench.record(
+        f"Add 100 files to {files:,}", "mct", run, f"writes {cache_bytes(bench) / before - 1:.2%} of the cache"
+    )
 
 
 def run(bench: Bench) -> None:
@@ -54,7 +56,9 @@ def run(bench: Bench) -> None:
         first = median_of(5, partial(bench.shell, "SELECT dt FROM t LIMIT 1"))
         bench.record(f"First row of {files:,} files", "mct", first)
         if files <= compared:
-            bench.record(f"First row of {files:,} files", "mct, plain table", bench.shell("SELECT dt FROM plain LIMIT 1"))
+            bench.record(
+                f"First row of {files:,} files", "mct, plain table", bench.shell("SELECT dt FROM plain LIMIT 1")
+            )
         if files <= 100_000:
             bench.record(f"Whole answer from {files:,} files", "mct", bench.shell("SELECT sum(id) FROM t"))
         if files == compared:

@@ -14,7 +14,9 @@ def measure(bench: Bench, files: int, age: str) -> None:
     megabytes = bench.store.ask(size=WAREHOUSE)["bytes"] / 1e6
     for work, sql in (("Open", "EXPLAIN SELECT * FROM t"), ("Open and split", SPLIT)):
         run = median_of(5, partial(bench.shell, sql, warehouse=WAREHOUSE, keep_rows=False))
-        bench.record(f"{work} a cache of {files:,} files on slow S3", f"mct, {age}", run, f"{megabytes:.0f} MB of metadata")
+        bench.record(
+            f"{work} a cache of {files:,} files on slow S3", f"mct, {age}", run, f"{megabytes:.0f} MB of metadata"
+        )
 
 
 def run(bench: Bench) -> None:

@@ -26,7 +26,9 @@ def compare(bench: Bench, table: Table, files: int, where: str) -> None:
             with bench.peer(engine, [table], tuned=False) as peer:
                 bench.record(work, engine, bench.ask(peer, QUERY))
     rewrite = bench.shell("CALL system.rewrite_data_files('t')", keep_rows=False)
-    bench.record(work, "mct, compacted", median_of(3, partial(bench.shell, QUERY)), f"took {rewrite.seconds:.1f} s to compact")
+    bench.record(
+        work, "mct, compacted", median_of(3, partial(bench.shell, QUERY)), f"took {rewrite.seconds:.1f} s to compact"
+    )
     bench.clear()
 
 

@@ -14,7 +14,9 @@ from ..table import Table
 from .cluster import workers
 
 SHARING = [1, 2, 4, 11, 14, 23, 24, 27, 30, 31, 36, 39, 47, 57, 59, 64, 74, 75, 81, 95]
-HIVE_RULE = "SET hive.optimize.cte.materialize.full.aggregate.only = false; SET hive.optimize.cte.materialize.threshold ="
+HIVE_RULE = (
+    "SET hive.optimize.cte.materialize.full.aggregate.only = false; SET hive.optimize.cte.materialize.threshold ="
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,7 +30,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def generate(bench: Bench, form: str, *flags: str) -> list[Table]:
     folder = bench.scratch / form
-    command = [str(bench.binaries / "mct-bench"), "tpcds", str(folder), f"--scale={bench.options.scale}", f"--format={form}"]
+    command = [
+        str(bench.binaries / "mct-bench"),
+        "tpcds",
+        str(folder),
+        f"--scale={bench.options.scale}",
+        f"--format={form}",
+    ]
     tables = map(json.loads, subprocess.check_output([*command, *flags]).splitlines())
     return [Table(str(folder / fields["name"]), form, **fields) for fields in tables]
 

@@ -26,7 +26,12 @@ def store_sales(bench: Bench) -> None:
     table = Table("s3://bench/t", "orc", columns=columns)
     bench.fill(table, range(files), templates=sorted(Path(pieces.location).glob("piece=*/*.orc")))
     bench.shell(table.cached())
-    for step, sql in (("refresh", REFRESH), ("split", SPLIT), ("first row", "SELECT * FROM t LIMIT 1"), ("whole answer", PERIODS)):
+    for step, sql in (
+        ("refresh", REFRESH),
+        ("split", SPLIT),
+        ("first row", "SELECT * FROM t LIMIT 1"),
+        ("whole answer", PERIODS),
+    ):
         bench.record(f"{files:,} ORC files of store_sales on slow S3: {step}", "mct", bench.shell(sql))
 
 
@@ -87,7 +92,9 @@ def contents(bench: Bench) -> None:
     with bench.peer("DuckDB", [table]) as peer:
         bench.record("A 2 GB file among 10,000 tiny ones", "DuckDB", bench.ask(peer, SUM))
     for form in ("csv", "ndjson"):
-        export = bench.shell("SELECT value, value * 0.5, 'text' FROM range(10000000)", "--format", form, keep_rows=False)
+        export = bench.shell(
+            "SELECT value, value * 0.5, 'text' FROM range(10000000)", "--format", form, keep_rows=False
+        )
         bench.record(f"Export ten million rows as {form}", "mct", export)
 
 

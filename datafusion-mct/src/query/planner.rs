@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::catalog::Session;
 use datafusion::common::Result;
-use datafusion::common::tree_node::TreeNode;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::SessionState;
 use datafusion::execution::context::QueryPlanner;
@@ -28,15 +28,8 @@ pub(crate) struct Planner {
 #[async_trait]
 impl QueryPlanner for Planner {
     async fn create_physical_plan(&self, plan: &LogicalPlan, session: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
-        let explaining =
-            session.as_any().downcast_ref::<SessionState>().filter(|_| matches!(plan, LogicalPlan::Explain(_))).map(
-                |state| {
-                    let mut state = state.clone();
-                    state.config_mut().set_extension(Arc::new(Explaining));
-                    state
-                },
-            );
-        let session = explaining.as_ref().map_or(session, |state| state);
+        let adjusted = adjusted_for(plan, session)?;
+let session = adjusted.as_ref().map_or(session, |state| state);
         if !cte::reads_shared(plan)? {
             return self.plan_within_memory(plan, session).await;
         }
@@ -45,6 +38,25 @@ impl QueryPlanner for Planner {
                 .await?;
         self.plan_within_memory(&bound, session).await
     }
+}
+
+/// The session with the settings that this plan needs, if it needs any.
+fn adjusted_for(plan: &LogicalPlan, session: &dyn Session) -> Result<Option<SessionState>> {
+    let is_explained = matches!(plan, LogicalPlan::Explain(_));
+    // DataFusion's filter for several MINs and MAXes leaves out those of expressions and those still NULL,
+    // so it skips files that they need.
+    let mut has_several_totals = false;
+    plan.apply_with_subqueries(|node| {
+        has_several_totals |= matches!(node, LogicalPlan::Aggregate(it) if it.group_expr.is_empty() && it.aggr_expr.len() > 1);
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    let state = session.as_any().downcast_ref::<SessionState>();
+    let Some(mut state) = state.filter(|_| is_explained || has_several_totals).cloned() else { return Ok(None) };
+    if is_explained {
+        state.config_mut().set_extension(Arc::new(Explaining));
+    }
+    state.config_mut().options_mut().optimizer.enable_aggregate_dynamic_filter_pushdown &= !has_several_totals;
+    Ok(Some(state))
 }
 
 impl Planner {

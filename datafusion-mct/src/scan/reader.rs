@@ -98,7 +98,9 @@ impl Reader {
         self.run.start();
         loop {
             if let Some(batch) = self.short_batches.next_completed_batch() {
-                (self.deadline, self.has_emitted) = (None, true);
+                // The rows that didn't fit in this batch are still waiting.
+self.deadline = (!self.short_batches.is_empty()).then(|| Instant::now() + PATIENCE);
+self.has_emitted = true;
                 self.baseline.record_output(batch.num_rows());
                 return Ok(Some(batch));
             }

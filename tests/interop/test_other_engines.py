@@ -1,0 +1,81 @@
+"""Other engines read what the shell writes. `$MCT` is the shell."""
+
+import datetime
+import json
+import os
+import subprocess
+from decimal import Decimal
+
+import pyarrow
+import pyarrow.csv
+import pyarrow.dataset
+import pytest
+from deltalake import DeltaTable
+
+
+@pytest.fixture
+def mct(tmp_path):
+    def run(sql):
+        command = [os.environ["MCT"], "--warehouse", "warehouse", "--format", "ndjson", "-c", sql]
+        return [json.loads(line) for line in subprocess.check_output(command, cwd=tmp_path).splitlines()]
+
+    return run
+
+
+def test_deltalake_sees_the_rows_of_mct_files(mct, tmp_path):
+    (data := tmp_path / "data").mkdir()
+    mct("CREATE EXTERNAL TABLE t (n INT) LOCATION 'data' TBLPROPERTIES ('metadata.cache.mode' = 'manual')")
+    (log,) = tmp_path.glob("warehouse/_caches/*/manifest")
+    # Enough commits for merges, a checkpoint and the expiry of the log before it.
+    for step in range(60):
+        (data / f"文件 {step}").write_text(f"{step}\n")
+        (data / f"文件 {step - 7}").unlink(missing_ok=True)
+        mct("ALTER TABLE t REFRESH METADATA")
+        if step == 30:
+            mct("ANALYZE TABLE t COMPUTE STATISTICS; CALL system.rewrite_data_files('t')")
+        if step == 55:
+            mct("ALTER TABLE t SET TBLPROPERTIES ('metadata.retention.grace.seconds' = 0)")
+            mct("CALL system.expire_snapshots(table => 't', older_than => '2999-01-01')")
+        if step % 10 in (0, 9):
+            theirs = DeltaTable(log).to_pyarrow_table(columns=["key", "size", "etag"]).sort_by("key").to_pylist()
+            assert theirs == mct("SELECT key, size, etag FROM mct_files('t') ORDER BY key")
+            assert len(theirs) == min(step + 1, 7)
+
+
+FLAT = {"id": 1, "name": '李, "雷"', "price": Decimal("10.50"), "born": datetime.date(1999, 12, 31), "p": "a/b"}
+NESTED = {"seen": datetime.datetime(2024, 3, 10, 2, 30, 0, 123456), "tags": ["a", None], "place": {"city": "Oslo"}}
+
+
+def text_format(**parsing):
+    types = {"id": pyarrow.int32(), "price": pyarrow.decimal128(6, 2), "born": pyarrow.date32()}
+    return pyarrow.dataset.CsvFileFormat(
+        pyarrow.csv.ParseOptions(**parsing),
+        read_options=pyarrow.csv.ReadOptions(column_names=list(FLAT)[:-1]),
+        convert_options=pyarrow.csv.ConvertOptions(types),
+    )
+
+
+@pytest.mark.parametrize(
+    ("stored_as", "reader"),
+    [
+        ("PARQUET", "parquet"),
+        ("ORC", "orc"),
+        ("JSON", "json"),
+        ("CSV", text_format()),
+        ("TSV", text_format(delimiter="\t")),
+        ("TEXTFILE", text_format(delimiter="\x01", quote_char=False)),
+    ],
+)
+def test_pyarrow_reads_every_format(mct, tmp_path, stored_as, reader):
+    columns, values, expected = "id INT, name STRING, price DECIMAL(6,2), born DATE", "", FLAT
+    if stored_as in ("PARQUET", "ORC"):
+        columns += ", seen TIMESTAMP, tags ARRAY<STRING>, place STRUCT<city:STRING>"
+        values, expected = "'2024-03-10 02:30:00.123456', ['a', NULL], named_struct('city', 'Oslo'),", FLAT | NESTED
+    if stored_as == "JSON":
+        expected = FLAT | {"price": 10.5, "born": datetime.datetime(1999, 12, 31)}
+    mct(
+        f"""CREATE EXTERNAL TABLE t ({columns}) PARTITIONED BY (p STRING) STORED AS {stored_as} LOCATION 'data';
+            INSERT INTO t SELECT 1, '李, "雷"', 10.5, '1999-12-31', {values} 'a/b'"""
+    )
+    files = pyarrow.dataset.dataset(tmp_path / "data", format=reader, partitioning="hive")
+    assert files.to_table().to_pylist() == [expected]
