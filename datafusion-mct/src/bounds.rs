@@ -42,10 +42,12 @@ pub(crate) struct ColumnBounds {
 pub(crate) struct Summary {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rows: Option<i64>,
-    /// Minimum, maximum and null count.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub columns: BTreeMap<String, (Option<String>, Option<String>, Option<i64>)>,
+    pub columns: BTreeMap<String, ColumnSummary>,
 }
+
+/// Minimum, maximum and null count.
+type ColumnSummary = (Option<String>, Option<String>, Option<i64>);
 
 /// Whether a string bound is a value of the column rather than a cut one.
 pub(crate) fn is_whole_string(bound: &str) -> bool {

@@ -24,8 +24,11 @@ pub(crate) struct Context {
     pub stores: Arc<Stores>,
     pub warehouse: Warehouse,
     logs: Mutex<HashMap<String, Arc<Log>>>,
-    pins: Mutex<HashMap<(String, DateTime<Utc>), Weak<Pin>>>,
+    pins: Mutex<HashMap<PinKey, Weak<Pin>>>,
 }
+
+/// A table's id, and when a statement began.
+type PinKey = (String, DateTime<Utc>);
 
 /// What one statement sees of one table, however often it scans it.
 #[derive(Debug, Default)]

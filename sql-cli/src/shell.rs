@@ -1,7 +1,7 @@
 //! Runs scripts and prints what they give.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::util::display::array_value_to_string;
@@ -69,6 +69,8 @@ impl Shell {
                 std::fs::read_to_string(path).map_err(|error| Failure::about(path.display(), error))?,
             ),
         };
+        // With old Mac line ends, the first `--` comment would swallow the rest.
+        let text = if text.contains('\n') { text } else { text.replace('\r', "\n") };
         let statements = async {
             for statement in Statement::split(&text) {
                 self.execute(&statement)
@@ -79,12 +81,9 @@ impl Shell {
         };
         tokio::select! {
             biased;
-            stopped = stop_signal() => stopped?,
-            outcome = statements => return outcome,
+            stopped = stop_signal() => stopped.and(Err(Failure::Interrupted)),
+            outcome = statements => outcome,
         }
-        // A cancelled write deletes its staged files in the background.
-        tokio::time::sleep(Duration::from_millis(100)).await;
-        Err(Failure::Interrupted)
     }
 
     async fn execute(&self, statement: &Statement<'_>) -> Result<(), Failure> {

@@ -68,8 +68,11 @@ pub fn release_notices() {
         .for_each(|held| notice(held));
 }
 
+/// When it began, and its bar once it has one.
+type Task = (Instant, Option<ProgressBar>);
+
 pub fn listener() -> impl Fn(Event) + Send + Sync {
-    let tasks: Mutex<HashMap<Arc<str>, (Instant, Option<ProgressBar>)>> = Mutex::default();
+    let tasks: Mutex<HashMap<Arc<str>, Task>> = Mutex::default();
     let draws = console::user_attended_stderr();
     move |event| {
         let is_editing = IS_EDITING.load(Ordering::Relaxed);

@@ -116,6 +116,37 @@ async fn one_extreme_skips_no_file_that_another_needs() {
     assert_eq!(session.one("SELECT min(a), max(b) FROM t WHERE a % 2 = 0").await, "0 | 7");
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn skipped_pages_and_sieved_rows_change_no_answer() {
+    let place = Place::on_disk();
+    let session = place.session().await;
+    let rows = "SELECT value AS id, CASE WHEN value NOT BETWEEN 40000 AND 90000 THEN value / 1000 END AS k,
+                lpad(CAST(150000 - value AS VARCHAR), 6, '0') AS s, [value] AS l FROM range(150000)";
+    session
+        .run(&format!(
+            "SET odps.job.workers.limit = 1; CREATE TABLE t AS {rows}; CREATE TEMPORARY TABLE model AS {rows}"
+        ))
+        .await;
+    session.run("CREATE TEMPORARY TABLE keys AS VALUES (3), (120), (NULL)").await;
+    for rest in [
+        "WHERE id BETWEEN 70000 AND 70010",
+        "WHERE k IS NULL AND s < '070000'",
+        "WHERE k = 1 OR s = '000007'",
+        "WHERE k <> 100 AND id > 99000",
+        "JOIN keys ON k = column1",
+        "JOIN keys ON k IS NOT DISTINCT FROM column1",
+        "RIGHT JOIN keys ON k = column1",
+        "WHERE NOT EXISTS (SELECT 1 FROM keys WHERE k = column1)",
+        "WHERE k NOT IN (SELECT column1 FROM keys WHERE column1 > 0)",
+        "ORDER BY k DESC NULLS LAST, s LIMIT 1500",
+    ] {
+        let query = |table| format!("SELECT count(*), sum(id), max(s), sum(l[1]) FROM (SELECT * FROM {table} {rest})");
+        assert_eq!(session.one(&query("t")).await, session.one(&query("model")).await, "{rest}");
+    }
+    let plan = session.one("EXPLAIN ANALYZE SELECT s FROM t WHERE id = 7").await;
+    assert!(!plan.contains("output_rows=150.0 K"), "{plan}");
+}
+
 /// Larger than a first block, so that cuts fall inside quotes, objects and footers.
 #[tokio::test(flavor = "multi_thread")]
 async fn large_text_files_read_the_same_at_any_split_size() {

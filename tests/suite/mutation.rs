@@ -86,7 +86,7 @@ async fn mutated_statements_run_or_are_refused() {
     let records = scripts
         .iter()
         .flat_map(|script| script.split("\n\n"))
-        .filter_map(|record| Some(record.split_once('\n')?.1.split("\n----").next()?));
+        .filter_map(|record| record.split_once('\n')?.1.split("\n----").next());
     // A damaged LOCATION could name any path on this machine, so statements that have one keep it whole.
     let statements = records
         .filter(|sql| {

@@ -91,6 +91,15 @@ fn stdin_is_a_script_and_a_closed_pipe_ends_quietly() {
 }
 
 #[test]
+fn a_comment_ends_with_its_line_however_lines_end() {
+    let place = Place::on_disk();
+    for end in ["\n", "\r\n", "\r"] {
+        let script = ["-- first", "SELECT 1 -- second", "+ 1 AS n"].join(end);
+        assert_eq!(place.shell().args(["--format", "csv", "-c", &script]).output().unwrap().stdout, b"n\n2\n");
+    }
+}
+
+#[test]
 fn ctrl_c_cancels_a_write_and_leaves_nothing() {
     let place = Place::on_disk();
     let script = "CREATE EXTERNAL TABLE t (n BIGINT) LOCATION 'data/t'; SET hive.x = 1; INSERT INTO t SELECT * FROM range(10000000000)";

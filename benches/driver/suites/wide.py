@@ -45,9 +45,12 @@ def catalogs(bench: Bench) -> None:
     with bench.peer("DataFusion", [table]) as peer:
         bench.record("Read 10 files on slow S3", "DataFusion tuned", bench.ask(peer, SUM))
     many = ";".join(replace(table, name=f"t{number}").plain() for number in range(10_000))
-    bench.record("Create 10,000 tables", "mct", bench.shell(many))
+    bench.warehouse, local = "s3://bench/warehouse", bench.warehouse
+    with bench.without_latency():
+        bench.shell(f"{table.refreshed()}; {many}")
     for sql in (SUM, "SHOW TABLES", "SELECT count(*) FROM mct_tables()"):
-        bench.record(f"Among 10,000 tables: `{sql}`", "mct", bench.shell(sql, keep_rows=False))
+        bench.record(f"Warehouse of 10,000 tables on slow S3: `{sql}`", "mct", bench.shell(sql, keep_rows=False))
+    bench.warehouse = local
 
 
 def lists(bench: Bench) -> None:

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, Int64Array, new_null_array};
 use datafusion::arrow::datatypes::{DataType, Fields};
+use datafusion::parquet::arrow::arrow_reader::{RowSelection, RowSelector};
 use itertools::Itertools;
 
 use super::contain::contain;
@@ -32,8 +33,23 @@ pub(super) trait Footer: Send + Sync {
     fn ranges(&self, group: usize, fetched: &Fetched) -> Result<Vec<Range<u64>>>;
     /// About how many bytes those are.
     fn group_bytes(&self, group: usize) -> u64;
-    /// Decodes the columns of [`Selection::read`].
-    fn decode(&self, group: usize, fetched: &Fetched, batch_size: usize) -> Result<Batches>;
+    /// Decodes the columns of [`Selection::read`]. Only a format with pages is given `rows`.
+    fn decode(&self, group: usize, rows: Option<RowSelection>, fetched: &Fetched, batch_size: usize)
+    -> Result<Batches>;
+    /// Where the bounds of the groups' pages are, if they are worth reading.
+    fn page_index(&self) -> Option<Range<u64>> {
+        None
+    }
+    /// The rows and bounds of a column's pages in a group. `tail` holds the index.
+    fn pages(
+        &self,
+        _group: usize,
+        _column: usize,
+        _without_nan: bool,
+        _tail: &Fetched,
+    ) -> Option<(Int64Array, ColumnBounds)> {
+        None
+    }
     /// A column's bounds in each group, in the file's type, and whether they are values of the column.
     fn bounds(&self, column: usize, without_nan: bool) -> Option<(ColumnBounds, bool)>;
     fn selection(&self) -> &Selection;
@@ -105,6 +121,7 @@ pub(crate) struct ColumnarFile {
     plan: Arc<ReadPlan>,
     footer: Arc<dyn Footer>,
     tail: Fetched,
+    has_page_index: Option<bool>,
 }
 
 impl ColumnarFile {
@@ -121,7 +138,7 @@ impl ColumnarFile {
             Format::Orc { by_position } => Arc::new(OrcFile::parse(plan, by_position, tail)?),
             _ => Arc::new(ParquetFile::parse(plan, tail, schemas)?),
         };
-        Ok(Self { plan: Arc::clone(plan), footer, tail: tail.clone() })
+        Ok(Self { plan: Arc::clone(plan), footer, tail: tail.clone(), has_page_index: None })
     }
 
     pub(super) fn fields(&self) -> &Fields {
@@ -161,40 +178,75 @@ impl ColumnarFile {
     pub fn bounds<'a>(&self, names: impl IntoIterator<Item = &'a str>, exact: bool, without_nan: bool) -> Bounds {
         let rows: Int64Array = self.footer.group_rows().iter().map(|&rows| rows as i64).collect();
         let of_column = |name: &str| {
-            let index = self.plan.columns.iter().position(|column| column.name == name)?;
-            let kind = &self.plan.columns[index].kind;
-            let Some(source) = self.footer.selection().sources[index] else {
-                return Some(ColumnBounds { nulls: rows.clone(), ..ColumnBounds::unknown(&kind.arrow(), rows.len()) });
+            let (kind, Some(source)) = self.comparable(name)? else {
+                let kind = self.comparable(name)?.0.arrow();
+                return Some(ColumnBounds { nulls: rows.clone(), ..ColumnBounds::unknown(&kind, rows.len()) });
             };
-            if !keeps_order_and_nulls(self.fields()[source].data_type(), kind) {
-                return None;
-            }
             let (found, is_exact) = contain(|| Ok(self.footer.bounds(source, without_nan))).ok()??;
-            let typed = |bound| conform(bound, kind, &Arc::default()).ok();
-            (is_exact || !exact).then_some(ColumnBounds {
-                min: typed(&found.min)?,
-                max: typed(&found.max)?,
-                nulls: found.nulls,
-            })
+            conformed(found, kind).filter(|_| is_exact || !exact)
         };
         let columns = names.into_iter().filter_map(|name| Some((name.to_owned(), of_column(name)?))).collect();
         Bounds { rows, columns }
     }
 
-    pub(super) fn decode(&self, groups: Range<usize>, fetched: Fetched) -> Batches {
+    /// A table's column with the file's, if it has one, unless the file's bounds wouldn't hold for it.
+    fn comparable(&self, name: &str) -> Option<(&ColumnType, Option<usize>)> {
+        let index = self.plan.columns.iter().position(|column| column.name == name)?;
+        let (kind, source) = (&self.plan.columns[index].kind, self.footer.selection().sources[index]);
+        source
+            .is_none_or(|source| keeps_order_and_nulls(self.fields()[source].data_type(), kind))
+            .then_some((kind, source))
+    }
+
+    /// Reads what [`Self::select`] needs to test these columns, the first time that there are any.
+    pub async fn load_page_index(&mut self, names: &[String], folder: &Folder, file: &FileRef) -> Result<()> {
+        if self.has_page_index.is_none() && !names.is_empty() {
+            let index = self.footer.page_index().filter(|range| range.end <= file.size);
+            self.has_page_index = Some(index.is_some());
+            self.tail.extend(folder, file, index.into_iter().collect()).await?;
+        }
+        Ok(())
+    }
+
+    /// The rows of a group that lie in pages which `keep` wants, for each of the named columns. `None` is all.
+    pub fn select(
+        &self,
+        group: usize,
+        names: &[String],
+        without_nan: bool,
+        keep: impl Fn(&Bounds) -> Vec<bool>,
+    ) -> Option<RowSelection> {
+        let by_column = |name: &String| {
+            let (kind, source) = self.comparable(name)?;
+            let pages = || Ok(source.and_then(|source| self.footer.pages(group, source, without_nan, &self.tail)));
+            let (rows, found) = contain(pages).ok()??;
+            let pages = Bounds { rows, columns: [(name.clone(), conformed(found, kind)?)].into() };
+            let runs = keep(&pages).into_iter().zip(pages.rows.values());
+            let runs = runs.map(|(keep, &rows)| RowSelector { row_count: rows as usize, skip: !keep });
+            Some(runs.collect::<RowSelection>()).filter(|rows| rows.skipped_row_count() > 0)
+        };
+        names
+            .iter()
+            .filter(|_| self.has_page_index == Some(true))
+            .filter_map(by_column)
+            .reduce(|a, b| a.intersection(&b))
+    }
+
+    pub(super) fn decode(&self, groups: Range<usize>, rows: Option<RowSelection>, fetched: Fetched) -> Batches {
         let file = self.clone();
         Box::new(groups.flat_map(move |group| {
-            file.decode_group(group, &fetched).unwrap_or_else(|error| Box::new(std::iter::once(Err(error))))
+            file.decode_group(group, rows.clone(), &fetched)
+                .unwrap_or_else(|error| Box::new(std::iter::once(Err(error))))
         }))
     }
 
-    fn decode_group(&self, group: usize, fetched: &Fetched) -> Result<Batches> {
-        let mut left = self.footer.group_rows()[group] as usize;
+    fn decode_group(&self, group: usize, rows: Option<RowSelection>, fetched: &Fetched) -> Result<Batches> {
+        let mut left = rows.as_ref().map_or(self.footer.group_rows()[group] as usize, RowSelection::row_count);
         let mut batches: Batches = if left == 0 || self.footer.selection().read.is_empty() {
             let step = if self.plan.projection.is_empty() { COUNTED_ROWS } else { self.plan.batch_size };
             Box::new((0..left).step_by(step).map(move |start| Ok((step.min(left - start), Vec::new()))))
         } else {
-            self.footer.decode(group, fetched, self.plan.batch_size.min(left))?
+            self.footer.decode(group, rows, fetched, self.plan.batch_size.min(left))?
         };
         let file = self.clone();
         Ok(Box::new(std::iter::from_fn(move || match batches.next() {
@@ -228,6 +280,11 @@ impl ColumnarFile {
         };
         self.plan.projection.iter().map(conform_one).collect()
     }
+}
+
+fn conformed(bounds: ColumnBounds, kind: &ColumnType) -> Option<ColumnBounds> {
+    let typed = |bound| conform(bound, kind, &Arc::default()).ok();
+    Some(ColumnBounds { min: typed(&bounds.min)?, max: typed(&bounds.max)?, nulls: bounds.nulls })
 }
 
 /// Whether conversion maps every value, and in order, so that converted bounds still hold.

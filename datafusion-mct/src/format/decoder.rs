@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::compute::concat;
+use datafusion::parquet::arrow::arrow_reader::RowSelection;
 use itertools::Itertools;
 
 use super::columnar::{Batches, ColumnarFile};
@@ -50,7 +51,8 @@ pub(crate) enum Input {
     /// A whole file.
     File(Bytes),
     Block(Block),
-    RowGroup(ColumnarFile, usize, Fetched),
+    /// With the rows that are wanted, if not all.
+    RowGroup(ColumnarFile, usize, Option<RowSelection>, Fetched),
 }
 
 /// Errors say what is wrong and where in the file, but don't name it. After one, open the next input.
@@ -84,9 +86,11 @@ impl Decoder {
             (Input::File(bytes), None) => {
                 let fetched = Fetched::whole(bytes);
                 let file = contain(|| ColumnarFile::parse(&self.plan, &fetched, &mut self.schemas))?;
-                self.batches = Some(file.decode(0..file.group_count(), fetched));
+                self.batches = Some(file.decode(0..file.group_count(), None, fetched));
             }
-            (Input::RowGroup(file, group, fetched), _) => self.batches = Some(file.decode(group..group + 1, fetched)),
+            (Input::RowGroup(file, group, rows, fetched), _) => {
+                self.batches = Some(file.decode(group..group + 1, rows, fetched))
+            }
             (Input::Block(_), None) => {}
         }
         Ok(())

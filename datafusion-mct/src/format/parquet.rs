@@ -1,19 +1,19 @@
 //! Reads Parquet, reusing what was worked out for one file's schema on the next.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::{Buf, Bytes};
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, make_array};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, Int64Array, UInt64Array, make_array};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Date32Type, Field, FieldRef, Fields, Int64Type, TimeUnit};
 use datafusion::parquet::arrow::arrow_reader::statistics::StatisticsConverter;
-use datafusion::parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups};
+use datafusion::parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups, RowSelection};
 use datafusion::parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels, parquet_to_arrow_schema};
 use datafusion::parquet::basic::Type as PhysicalType;
 use datafusion::parquet::column::page::{PageIterator, PageReader};
 use datafusion::parquet::errors::{ParquetError, Result as ParquetResult};
-use datafusion::parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
+use datafusion::parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
 use datafusion::parquet::file::reader::{ChunkReader, Length};
 use datafusion::parquet::file::serialized_reader::SerializedPageReader;
 use datafusion::parquet::schema::types::SchemaDescPtr;
@@ -27,6 +27,10 @@ use crate::bounds::ColumnBounds;
 use crate::definition::{ColumnType, Format};
 use crate::error::{Result, bail, error};
 use crate::storage::{FileRef, Folder};
+
+/// Smaller groups are decoded in less time than their page index is read.
+const FEWEST_ROWS_IN_PAGES: u64 = 30_000;
+const LARGEST_PAGE_INDEX: u64 = 16 << 20;
 
 /// The schema of the last file read.
 #[derive(Default)]
@@ -46,6 +50,8 @@ pub(super) struct ParquetFile {
     mapping: Arc<Mapping>,
     group_rows: Vec<u64>,
     times: WriterTimes,
+    /// The metadata again, with its page index.
+    indexed: OnceLock<Option<ParquetMetaData>>,
 }
 
 /// Reads a Parquet file's footer.
@@ -79,7 +85,29 @@ impl ParquetFile {
             mapping: Arc::clone(mapping),
             metadata: Arc::new(metadata),
             group_rows,
+            indexed: OnceLock::new(),
         })
+    }
+
+    /// Reads a column's statistics, if they can be trusted. The flag says whether its bounds are values of it.
+    fn converter(&self, column: usize, without_nan: bool) -> Option<(StatisticsConverter<'_>, bool)> {
+        let (schema, field) = (&self.mapping.schema, &self.mapping.fields[column]);
+        let leaf = (0..schema.num_columns()).find(|&leaf| schema.get_column_root_idx(leaf) == column)?;
+        let is_bytes = match schema.column(leaf).physical_type() {
+            PhysicalType::INT96 => return None,
+            PhysicalType::FLOAT | PhysicalType::DOUBLE if !without_nan => return None,
+            _ if field.data_type().is_temporal() && !self.times.are_plain() => return None,
+            physical => matches!(physical, PhysicalType::BYTE_ARRAY | PhysicalType::FIXED_LEN_BYTE_ARRAY),
+        };
+        let all = self.metadata.row_groups().iter().filter_map(|group| group.column(leaf).statistics());
+        let mut all = all.filter(|found| found.min_bytes_opt().is_some());
+        // The old fields compare bytes as signed.
+        if is_bytes && all.clone().any(|statistics| statistics.is_min_max_deprecated()) {
+            return None;
+        }
+        let whole = !field.data_type().is_string() || all.all(|it| it.min_is_exact() && it.max_is_exact());
+        let converter = StatisticsConverter::from_column_index(leaf, field, schema).ok()?;
+        Some((converter.with_missing_null_counts_as_zero(false), whole && !field.data_type().is_floating()))
     }
 }
 
@@ -158,10 +186,16 @@ impl Footer for ParquetFile {
             .fold(0, |sum, column| sum.saturating_add(column.compressed_size() as u64))
     }
 
-    fn decode(&self, group: usize, fetched: &Fetched, batch_size: usize) -> Result<Batches> {
+    fn decode(
+        &self,
+        group: usize,
+        rows: Option<RowSelection>,
+        fetched: &Fetched,
+        batch_size: usize,
+    ) -> Result<Batches> {
         let source = Group { metadata: &self.metadata, group, bytes: Arc::new(fetched.clone()) };
         let reader =
-            ParquetRecordBatchReader::try_new_with_row_groups(&self.mapping.levels, &source, batch_size, None)?;
+            ParquetRecordBatchReader::try_new_with_row_groups(&self.mapping.levels, &source, batch_size, rows)?;
         let times = self.times;
         Ok(Box::new(reader.map(move |batch| {
             let (_, columns, rows) = batch?.into_parts();
@@ -177,37 +211,52 @@ impl Footer for ParquetFile {
     }
 
     fn bounds(&self, column: usize, without_nan: bool) -> Option<(ColumnBounds, bool)> {
-        let (schema, field) = (&self.mapping.schema, &self.mapping.fields[column]);
-        let leaf = (0..schema.num_columns()).find(|&leaf| schema.get_column_root_idx(leaf) == column)?;
-        let is_bytes = match schema.column(leaf).physical_type() {
-            PhysicalType::INT96 => return None,
-            PhysicalType::FLOAT | PhysicalType::DOUBLE if !without_nan => return None,
-            _ if field.data_type().is_temporal() && !self.times.are_plain() => return None,
-            physical => matches!(physical, PhysicalType::BYTE_ARRAY | PhysicalType::FIXED_LEN_BYTE_ARRAY),
-        };
-        let groups = self.metadata.row_groups();
-        let all = groups
-            .iter()
-            .filter_map(|group| group.column(leaf).statistics())
-            .filter(|found| found.min_bytes_opt().is_some())
-            .collect_vec();
-        // The old fields compare bytes as signed.
-        if is_bytes && all.iter().any(|statistics| statistics.is_min_max_deprecated()) {
-            return None;
-        }
-        let converter =
-            StatisticsConverter::from_column_index(leaf, field, schema).ok()?.with_missing_null_counts_as_zero(false);
-        let nulls =
-            converter.row_group_null_counts(groups).ok()?.iter().map(|nulls| nulls.map(|nulls| nulls as i64)).collect();
-        let bounds = ColumnBounds {
-            min: converter.row_group_mins(groups).ok()?,
-            max: converter.row_group_maxes(groups).ok()?,
-            nulls,
-        };
-        let whole = !field.data_type().is_string()
-            || all.iter().all(|statistics| statistics.min_is_exact() && statistics.max_is_exact());
-        Some((bounds, whole && !field.data_type().is_floating()))
+        let ((converter, is_exact), groups) = (self.converter(column, without_nan)?, self.metadata.row_groups());
+        let (min, max) = (converter.row_group_mins(groups).ok()?, converter.row_group_maxes(groups).ok()?);
+        Some((ColumnBounds { min, max, nulls: signed(&converter.row_group_null_counts(groups).ok()?) }, is_exact))
     }
+
+    fn page_index(&self) -> Option<Range<u64>> {
+        self.group_rows.iter().find(|&&rows| rows >= FEWEST_ROWS_IN_PAGES)?;
+        let parts = self.metadata.row_groups().iter().flat_map(RowGroupMetaData::columns).flat_map(|column| {
+            [
+                column.column_index_offset().zip(column.column_index_length()),
+                column.offset_index_offset().zip(column.offset_index_length()),
+            ]
+        });
+        let ends =
+            parts.flatten().flat_map(|(start, length)| [start as u64, start.saturating_add(length.into()) as u64]);
+        let (start, end) = ends.minmax().into_option()?;
+        (end - start <= LARGEST_PAGE_INDEX).then_some(start..end)
+    }
+
+    fn pages(
+        &self,
+        group: usize,
+        column: usize,
+        without_nan: bool,
+        tail: &Fetched,
+    ) -> Option<(Int64Array, ColumnBounds)> {
+        let (converter, _) = self.converter(column, without_nan)?;
+        let read_index = || {
+            let reader = ParquetMetaDataReader::new_with_metadata(ParquetMetaData::clone(&self.metadata));
+            let mut reader = reader.with_page_index_policy(PageIndexPolicy::Optional);
+            reader.read_page_indexes(tail).and_then(|()| reader.finish()).ok()
+        };
+        let indexed = self.indexed.get_or_init(read_index).as_ref()?;
+        let (bounds, offsets) = (indexed.column_index()?, indexed.offset_index()?);
+        let starts = offsets.get(group)?.get(converter.parquet_column_index()?)?.page_locations();
+        let edges = starts.iter().map(|page| page.first_row_index).chain([self.group_rows[group] as i64]).collect_vec();
+        let min = converter.data_page_mins(bounds, offsets, [&group]).ok()?;
+        let max = converter.data_page_maxes(bounds, offsets, [&group]).ok()?;
+        let nulls = signed(&converter.data_page_null_counts(bounds, offsets, [&group]).ok()?);
+        let is_sound = edges[0] == 0 && edges.is_sorted() && [min.len(), max.len(), nulls.len()] == [starts.len(); 3];
+        is_sound.then(|| (edges.windows(2).map(|pair| pair[1] - pair[0]).collect(), ColumnBounds { min, max, nulls }))
+    }
+}
+
+fn signed(counts: &UInt64Array) -> Int64Array {
+    counts.unary(|count| count as i64)
 }
 
 /// How Hive and older Spark shifted the dates and times that they wrote.

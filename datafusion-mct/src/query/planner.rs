@@ -29,7 +29,7 @@ pub(crate) struct Planner {
 impl QueryPlanner for Planner {
     async fn create_physical_plan(&self, plan: &LogicalPlan, session: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
         let adjusted = adjusted_for(plan, session)?;
-let session = adjusted.as_ref().map_or(session, |state| state);
+        let session = adjusted.as_ref().map_or(session, |state| state);
         if !cte::reads_shared(plan)? {
             return self.plan_within_memory(plan, session).await;
         }
@@ -47,7 +47,8 @@ fn adjusted_for(plan: &LogicalPlan, session: &dyn Session) -> Result<Option<Sess
     // so it skips files that they need.
     let mut has_several_totals = false;
     plan.apply_with_subqueries(|node| {
-        has_several_totals |= matches!(node, LogicalPlan::Aggregate(it) if it.group_expr.is_empty() && it.aggr_expr.len() > 1);
+        has_several_totals |=
+            matches!(node, LogicalPlan::Aggregate(it) if it.group_expr.is_empty() && it.aggr_expr.len() > 1);
         Ok(TreeNodeRecursion::Continue)
     })?;
     let state = session.as_any().downcast_ref::<SessionState>();

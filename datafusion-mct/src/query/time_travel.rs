@@ -59,9 +59,7 @@ impl RelationPlanner for TimeTravel {
             .map(|table| Arc::clone(&table.dataset))
             .filter(|dataset| dataset.cache.is_some())
             .ok_or_else(not_cached)?;
-        let mut value = |expr| {
-            Ok::<_, crate::Error>(constant(context.sql_to_expr(expr, &DFSchema::empty())?, dataset.host().now())?)
-        };
+        let mut value = |expr| constant(context.sql_to_expr(expr, &DFSchema::empty())?, dataset.host().now());
         let as_of = match version {
             Some(TableVersion::VersionAsOf(expr)) => {
                 let number = value(expr)?.to_string();

@@ -8,6 +8,7 @@ use datafusion::arrow::compute::{is_not_null, not};
 use datafusion::common::runtime::JoinSet;
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryReservation};
+use datafusion::parquet::arrow::arrow_reader::RowSelection;
 use futures::TryStreamExt;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
@@ -267,7 +268,14 @@ impl Fetcher {
                     pruner.keep_by_both(&opened.bounds(pruner.all_columns(), false, without_nan)),
                 );
             }
-            if !wanted.1[group] {
+            let rows = if wanted.1[group] {
+                opened.load_page_index(pruner.statistics_columns(), folder, file).await?;
+                self.metrics.spent(opened.take_cost());
+                opened.select(group, pruner.statistics_columns(), without_nan, |pages| pruner.keep_by_statistics(pages))
+            } else {
+                Some(RowSelection::default())
+            };
+            if rows.as_ref().is_some_and(|rows| !rows.selects_any()) {
                 self.metrics.groups_skipped.add(1);
                 continue;
             }
@@ -279,7 +287,7 @@ impl Fetcher {
             reads.spawn(async move {
                 let mut fetched = opened.fetch(&folder, &file, group).await?;
                 fetcher.metrics.spent(fetched.take_cost());
-                fetcher.queue.deliver(ticket, work(Input::RowGroup(opened, group, fetched)));
+                fetcher.queue.deliver(ticket, work(Input::RowGroup(opened, group, rows, fetched)));
                 Ok(())
             });
             wait_until(&mut reads, in_flight).await?;

@@ -11,6 +11,7 @@ mod filter;
 mod metrics;
 mod queue;
 mod reader;
+mod sieve;
 mod slices;
 mod source;
 

@@ -14,6 +14,7 @@ use super::Output;
 use super::copies::CopyPlan;
 use super::fetcher::{Fetcher, Work};
 use super::queue::Ticket;
+use super::sieve::Sieve;
 use super::slices::Slice;
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::format::{Decoder, Input};
@@ -70,6 +71,7 @@ pub(super) struct Reader {
     schema: SchemaRef,
     decoder: Decoder,
     current: Option<(Current, Ticket)>,
+    sieve: Sieve,
     short_batches: BatchCoalescer,
     /// When the rows in `short_batches` must go out.
     deadline: Option<Instant>,
@@ -83,6 +85,7 @@ impl Reader {
         let short_batches = BatchCoalescer::new(Arc::clone(&schema), plan.batch_size)
             .with_biggest_coalesce_batch_size(Some(plan.batch_size / 4));
         Self {
+            sieve: Sieve::new(&run.fetcher.scan.filter.hints, &schema),
             run,
             schema,
             decoder: Decoder::new(plan),
@@ -99,13 +102,13 @@ impl Reader {
         loop {
             if let Some(batch) = self.short_batches.next_completed_batch() {
                 // The rows that didn't fit in this batch are still waiting.
-self.deadline = (!self.short_batches.is_empty()).then(|| Instant::now() + PATIENCE);
-self.has_emitted = true;
+                self.deadline = (!self.short_batches.is_empty()).then(|| Instant::now() + PATIENCE);
+                self.has_emitted = true;
                 self.baseline.record_output(batch.num_rows());
                 return Ok(Some(batch));
             }
             let started = Instant::now();
-            let decoded = self.decode()?;
+            let decoded = self.decode()?.map(|batch| self.sieve.apply(batch)).transpose()?;
             self.baseline.elapsed_compute().add_elapsed(started);
             if let Some(batch) = decoded {
                 self.short_batches.push_batch(batch)?;

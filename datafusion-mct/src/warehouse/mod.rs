@@ -25,8 +25,10 @@ pub(crate) struct Warehouse {
     stores: Arc<Stores>,
     prepared: tokio::sync::OnceCell<()>,
     /// The entries last read in bulk, with their revisions.
-    remembered: Mutex<HashMap<TableName, (u64, Option<Arc<Entry>>)>>,
+    remembered: Mutex<HashMap<TableName, Remembered>>,
 }
+
+type Remembered = (u64, Option<Arc<Entry>>);
 
 impl Warehouse {
     pub fn new(location: Location, stores: Arc<Stores>) -> Self {

@@ -45,12 +45,12 @@ impl Warehouse {
     pub async fn names(&self, schema: &SchemaName) -> Result<Vec<String>> {
         let found = live_registers(&self.folder(&format!("{TABLES}/{}", schema_path(schema)?))?).await?;
         let check = |(mut parts, number): (Vec<String>, u64)| async move {
-    let name = parts.pop()?;
-    // A RENAME that was cut off leaves the old name behind, but never as its first revision.
-    let has_moved = number > 1 && matches!(self.entry_at(&schema.table(&name), number).await, Ok(None));
-    (!has_moved).then_some(name)
-};
-Ok(stream::iter(found).map(check).buffered(64).filter_map(std::future::ready).collect().await)
+            let name = parts.pop()?;
+            // A RENAME that was cut off leaves the old name behind, but never as its first revision.
+            let has_moved = number > 1 && matches!(self.entry_at(&schema.table(&name), number).await, Ok(None));
+            (!has_moved).then_some(name)
+        };
+        Ok(stream::iter(found).map(check).buffered(64).filter_map(std::future::ready).collect().await)
     }
 
     /// Every entry, reading only those that changed since the last call. One that can't be read spoils no other.

@@ -39,10 +39,13 @@ struct OpenPartition {
     bytes: AtomicUsize,
 }
 
+/// Each partition's number by its folder, and its folder by its number.
+type Numbering = (HashMap<Arc<str>, u32>, Vec<Arc<str>>);
+
 struct Router {
     files: Arc<Files>,
     /// Partitions are numbered as they turn up.
-    numbers: Mutex<(HashMap<Arc<str>, u32>, Vec<Arc<str>>)>,
+    numbers: Mutex<Numbering>,
     open: Vec<OpenPartition>,
     /// The data columns, then the partition's number.
     overflow_schema: SchemaRef,

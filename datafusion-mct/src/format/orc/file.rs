@@ -7,6 +7,7 @@ use bytes::Bytes;
 use datafusion::arrow::array::{ArrayRef, Int64Array, StringArray};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Field, Fields, TimeUnit};
+use datafusion::parquet::arrow::arrow_reader::RowSelection;
 use itertools::Itertools;
 use orc_rust::proto::stream::Kind as StreamKind;
 use orc_rust::proto::r#type::Kind;
@@ -49,6 +50,9 @@ fn postscript(tail: &Fetched) -> Result<(PostScript, u64)> {
         _ => bail!(BadData, "the file is not ORC, or is cut off: it doesn't end with a postscript"),
     }
 }
+
+/// A stream's column and kind, and its bytes in the file.
+type StreamPlace = ((usize, StreamKind), Range<u64>);
 
 impl OrcFile {
     pub(in crate::format) fn tail_length(tail: &Fetched) -> Result<u64> {
@@ -132,11 +136,7 @@ impl OrcFile {
     }
 
     /// The stripe's footer, and the place of each data stream of the selected columns.
-    fn streams(
-        &self,
-        group: usize,
-        fetched: &Fetched,
-    ) -> Result<(StripeFooter, Vec<((usize, StreamKind), Range<u64>)>)> {
+    fn streams(&self, group: usize, fetched: &Fetched) -> Result<(StripeFooter, Vec<StreamPlace>)> {
         let place = self.stripe_footer_range(group);
         let footer: StripeFooter = self.compression.message(fetched.get(place.start, place.end - place.start)?)?;
         let (columns, mut end) = (&self.footer.types[0].subtypes, self.footer.stripes[group].offset());
@@ -223,7 +223,7 @@ impl Footer for OrcFile {
         self.footer.stripes[group].data_length() / self.fields.len().max(1) as u64 * self.selection.read.len() as u64
     }
 
-    fn decode(&self, group: usize, fetched: &Fetched, batch_size: usize) -> Result<Batches> {
+    fn decode(&self, group: usize, _: Option<RowSelection>, fetched: &Fetched, batch_size: usize) -> Result<Batches> {
         let (footer, streams) = self.streams(group, fetched)?;
         let find = |id, kind| {
             streams

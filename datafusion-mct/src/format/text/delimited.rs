@@ -17,6 +17,7 @@ pub(super) struct DelimitedRows {
     dialect: Delimited,
     /// How many fields of a row matter.
     needed: usize,
+    block_has_quotes: bool,
     fields: Vec<Field>,
     scratch: Vec<u8>,
 }
@@ -26,7 +27,7 @@ impl DelimitedRows {
         let whole_rows = !dialect.any_width || dialect.last_column_takes_rest;
         let needed =
             if whole_rows { usize::MAX } else { plan.projection.iter().max().map_or(0, |last| last + 1).max(2) };
-        Self { plan, dialect, needed, fields: Vec::new(), scratch: Vec::new() }
+        Self { plan, dialect, needed, block_has_quotes: true, fields: Vec::new(), scratch: Vec::new() }
     }
 
     /// What the record suggests about how the file was saved.
@@ -70,7 +71,15 @@ impl Rows for DelimitedRows {
         let (start, text, dialect) = (*at, &block.text[..], &self.dialect);
         let splitter = Splitter { dialect, newline: block.newline };
         let needed = if block.order.is_some() { usize::MAX } else { self.needed };
-        *at = splitter.split(text, start, needed, &mut self.fields).map_err(|fault| {
+        if start == 0 {
+            self.block_has_quotes = splitter.has_quotes(text);
+        }
+        let next = if self.block_has_quotes {
+            splitter.split(text, start, needed, &mut self.fields)
+        } else {
+            Ok(splitter.split_unquoted(text, start, needed, &mut self.fields))
+        };
+        *at = next.map_err(|fault| {
             let what = if fault == Fault::UnclosedQuote { "a quote is never closed" } else { "text follows a closing quote" };
             let (line, property) = (block.line_of(start), dialect.delimiter_property());
             error!(BadData, "line {line}: {what}. Check '{property}', 'quoteChar' and 'escapeChar'; 'odps.text.option.use.quote' = 'false' turns quoting off")
@@ -118,7 +127,7 @@ pub(super) fn nested_null(dialect: &Delimited) -> &[u8] {
     dialect.null.as_deref().filter(|null| !null.is_empty() || dialect.dialect == Dialect::LazySimple).unwrap_or(b"\\N")
 }
 
-#[inline]
+#[inline(always)]
 fn push_value(dialect: &Delimited, builder: &mut ColumnBuilder, text: &[u8], level: usize) -> Result<(), Box<Misfit>> {
     match builder.kind() {
         kind if kind.is_nested() => push_nested(dialect, builder, text, level),

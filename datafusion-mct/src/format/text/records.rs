@@ -51,46 +51,71 @@ pub fn find_unescaped(text: &[u8], separator: &[u8], escape: Option<u8>) -> Opti
     }
 }
 
+/// The top bit of each of the word's bytes that equals `byte`.
+#[inline]
+fn places_of(byte: u8, word: [u8; 8]) -> u64 {
+    const LOW_BITS: u64 = u64::from_ne_bytes([0x7f; 8]);
+    let differences = u64::from_le_bytes(word) ^ u64::from_ne_bytes([byte; 8]);
+    !(((differences & LOW_BITS) + LOW_BITS) | differences | LOW_BITS)
+}
+
 impl Splitter<'_> {
     /// Splits the record at `start` and returns where the next begins. After `most` fields it may stop splitting.
     #[inline]
     pub fn split(&self, text: &[u8], start: usize, most: usize, fields: &mut Vec<Field>) -> Result<usize, Fault> {
-        fields.clear();
-        let (end, next) = line_at(text, start, self.newline);
-        if let Some(quoting) = self.dialect.quoting
-            && memchr2(quoting.quote, quoting.escape.unwrap_or(quoting.quote), &text[start..end]).is_some()
-        {
-            return self.split_quoted(text, start, quoting, fields);
+        match self.dialect.quoting {
+            Some(quoting) if self.has_quotes(&text[start..line_at(text, start, self.newline).0]) => {
+                fields.clear();
+                self.split_quoted(text, start, quoting, fields)
+            }
+            _ => Ok(self.split_unquoted(text, start, most, fields)),
         }
+    }
+
+    pub fn has_quotes(&self, text: &[u8]) -> bool {
+        self.dialect.quoting.is_some_and(|it| memchr2(it.quote, it.escape.unwrap_or(it.quote), text).is_some())
+    }
+
+    /// As [`Self::split`], for a record that is known to have no quotes.
+    #[inline]
+    pub fn split_unquoted(&self, text: &[u8], start: usize, most: usize, fields: &mut Vec<Field>) -> usize {
+        fields.clear();
         let plain = |start, end| Field { start, end, quoted: false, escaped: false };
         let mut from = start;
-        if let ([delimiter], None) = (&self.dialect.delimiter[..], self.dialect.escape) {
-            // Fields are short, so testing eight bytes at a time beats a call to memchr for each.
-            const LOW_BITS: u64 = u64::from_ne_bytes([0x7f; 8]);
-            let (words, rest) = text[start..end].as_chunks::<8>();
-            let mut last = [!*delimiter; 8];
-            last[..rest.len()].copy_from_slice(rest);
-            for (index, word) in words.iter().chain([&last]).enumerate() {
-                let differences = u64::from_le_bytes(*word) ^ u64::from_ne_bytes([*delimiter; 8]);
-                let mut matches = !(((differences & LOW_BITS) + LOW_BITS) | differences | LOW_BITS);
-                while matches != 0 {
-                    let at = start + 8 * index + matches.trailing_zeros() as usize / 8;
-                    fields.push(plain(from, at));
-                    from = at + 1;
-                    matches &= matches - 1;
-                }
-                if fields.len() >= most {
-                    return Ok(next);
-                }
-            }
-        } else {
+        let (&[delimiter], None) = (&self.dialect.delimiter[..], self.dialect.escape) else {
+            let (end, next) = line_at(text, start, self.newline);
             while let Some(length) = find_unescaped(&text[from..end], &self.dialect.delimiter, self.dialect.escape) {
                 fields.push(plain(from, from + length));
                 from += length + self.dialect.delimiter.len();
             }
+            fields.push(plain(from, end));
+            return next;
+        };
+        // Fields are short, so testing eight bytes at a time beats a call to memchr for each.
+        let mut at = start;
+        loop {
+            let word = text[at..]
+                .first_chunk()
+                .copied()
+                .unwrap_or_else(|| std::array::from_fn(|index| text.get(at + index).copied().unwrap_or(self.newline)));
+            let line_ends = places_of(self.newline, word);
+            let mut delimiters = places_of(delimiter, word) & (line_ends ^ line_ends.wrapping_sub(1));
+            while delimiters != 0 {
+                let end = at + delimiters.trailing_zeros() as usize / 8;
+                fields.push(plain(from, end));
+                (from, delimiters) = (end + 1, delimiters & (delimiters - 1));
+            }
+            if line_ends != 0 {
+                let end = at + line_ends.trailing_zeros() as usize / 8;
+                let has_cr = self.newline == b'\n' && end > from && text[end - 1] == b'\r';
+                fields.push(plain(from, end - usize::from(has_cr)));
+                return text.len().min(end + 1);
+            }
+            at += 8;
+            if fields.len() >= most {
+                return line_at(text, at, self.newline).1;
+            }
         }
-        fields.push(plain(from, end));
-        Ok(next)
     }
 
     /// A quote counts only at the start of a field, so `5" disk` is plain text.

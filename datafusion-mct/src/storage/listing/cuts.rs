@@ -4,11 +4,17 @@
 //! which characters its keys use and at which position they vary; cuts are the page's last key with
 //! one position, up to that one, raised to another such character.
 
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
 use crate::storage::file_list::FileList;
 
-const MOST_CUTS_A_PAGE: usize = 6;
+const MOST_CUTS_A_PAGE: usize = 16;
+const MOST_CUTS_A_POSITION: usize = 32;
 /// The pages' worth of keys that a range should hold, so that its last, partly wasted page costs little.
-const PAGES_A_RANGE: u32 = 4;
+const PAGES_A_RANGE: usize = 4;
+const LAST_HAN: char = '\u{9FFF}';
 
 pub(super) struct Cutter {
     credits: isize,
@@ -27,33 +33,51 @@ impl Cutter {
         if wanted == 0 {
             return Vec::new();
         }
-        let (first, last) = (page.key(0), page.key(page.len() - 1));
-        let mut candidates = Vec::new();
-        let mut earlier = first.chars();
-        for (position, c) in last.char_indices() {
-            let covered = earlier.next().map_or(1, |from| (c as u32).saturating_sub(from as u32));
-            if position >= fixed {
-                let step = (covered * PAGES_A_RANGE).max(1);
-                candidates.extend(higher(c, step).map(|higher| format!("{}{higher}", &last[..position])));
-            }
-            if covered > 0 {
-                break;
-            }
-        }
-        candidates.retain(|cut| through.is_none_or(|through| cut.as_str() < through));
-        candidates.sort_unstable();
+        let candidates = candidates(page, fixed, through);
         let count = wanted.min(candidates.len());
         self.credits -= count as isize;
         (1..=count).map(|rank| candidates[rank * (candidates.len() + 1) / (count + 1) - 1].clone()).collect()
     }
 }
 
-fn higher(c: char, step: u32) -> impl Iterator<Item = char> {
-    let top = match c {
-        '0'..='9' => ':' as u32,
-        _ if c.is_ascii() => (c as u32 + 1).min('~' as u32),
-        _ => 0x9FFF,
+fn candidates(page: &FileList, fixed: usize, through: Option<&str>) -> Vec<String> {
+    let (first, last) = (page.key(0), page.key(page.len() - 1));
+    let shared: usize = first.chars().zip(last.chars()).take_while(|(a, b)| a == b).map(|(c, _)| c.len_utf8()).sum();
+    let differing = |key: &str| {
+        let pairs = key[shared..].chars().zip(last[shared..].chars()).take(12);
+        pairs.filter(|(a, b)| a != b && a.is_ascii()).map(|(a, _)| a).collect_vec()
     };
-    let step = step.max(top.saturating_sub(c as u32) / 32);
-    (c as u32 + step..=top).step_by(step as usize).filter_map(char::from_u32)
+    let seen: BTreeSet<char> = page.keys().step_by(16).flat_map(differing).collect();
+    let mut candidates = Vec::new();
+    for (position, c) in last.char_indices().filter(|(position, _)| (fixed..=shared).contains(position)) {
+        let stem = &last[..position];
+        let ceiling = through.and_then(|through| through.strip_prefix(stem)?.chars().next()).unwrap_or(char::MAX);
+        let from = first[position..].chars().next().unwrap_or(c);
+        let (covered, higher): (Vec<_>, Vec<_>) = alphabet(c, shared - position, &seen)
+            .skip_while(|&other| other <= from)
+            .take_while(|&other| other <= ceiling)
+            .partition(|&other| other <= c);
+        let step = (covered.len() * PAGES_A_RANGE).max(higher.len() / MOST_CUTS_A_POSITION).max(1);
+        candidates.extend(higher.iter().skip(step - 1).step_by(step).map(|higher| format!("{stem}{higher}")));
+    }
+    candidates.retain(|cut| through.is_none_or(|through| cut.as_str() < through));
+    candidates.sort_unstable();
+    candidates
+}
+
+/// In order, the characters likely to stand where `c` does, `distance` bytes before the position that varies.
+fn alphabet(c: char, distance: usize, seen: &BTreeSet<char>) -> Box<dyn Iterator<Item = char> + '_> {
+    match c {
+        // ':' sorts just after every number.
+        '0'..='9' => {
+            Box::new(('0'..=':').chain(seen.iter().copied().filter(move |c| distance == 0 && c.is_alphabetic())))
+        }
+        _ if seen.contains(&c) => Box::new(seen.iter().copied()),
+        'a'..='z' if distance <= 1 => Box::new('a'..='z'),
+        'A'..='Z' if distance <= 1 => Box::new('A'..='Z'),
+        // A fixed word is likely to be the same in all the keys.
+        'a'..='z' | 'A'..='Z' => Box::new((c..).take(2)),
+        _ if c.is_ascii() => Box::new(std::iter::empty()),
+        _ => Box::new('\u{80}'..=LAST_HAN),
+    }
 }

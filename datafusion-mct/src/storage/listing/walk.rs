@@ -29,6 +29,9 @@ struct Ancestor {
     above: Option<Arc<Ancestor>>,
 }
 
+/// The batches of entries that wait, and those being read.
+type Progress = (Vec<Vec<Entry>>, JoinSet<Result<(FileList, Vec<Entry>)>>);
+
 struct Walk {
     root: PathBuf,
     request: ListRequest,
@@ -38,8 +41,8 @@ pub(in crate::storage) fn walk(root: PathBuf, request: ListRequest) -> BoxStream
     let mut start: Vec<_> = request.prefixes.iter().map(|key| Entry { key: key.clone(), above: None }).collect();
     start.sort_by(|a, b| b.key.cmp(&a.key));
     let walk = Arc::new(Walk { root, request });
-    let state = (vec![start], JoinSet::new());
-    let next_page = move |(mut waiting, mut running): (Vec<Vec<Entry>>, JoinSet<Result<(FileList, Vec<Entry>)>>)| {
+    let state: Progress = (vec![start], JoinSet::new());
+    let next_page = move |(mut waiting, mut running): Progress| {
         let walk = Arc::clone(&walk);
         async move {
             loop {

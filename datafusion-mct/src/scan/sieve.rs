@@ -1,0 +1,65 @@
+//! Drops rows that a join or a top-k further up will reject, while that pays.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{AsArray, RecordBatch};
+use datafusion::arrow::compute::filter_record_batch;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::utils::{collect_columns, reassign_expr_columns};
+use datafusion::physical_expr_common::physical_expr::snapshot_generation;
+
+use crate::error::Result;
+
+const LONGEST_REST: usize = 64;
+/// Fewer rows cost the operators above less than they would cost here.
+const FEWEST_ROWS: usize = 256;
+
+struct Test {
+    predicate: Arc<dyn PhysicalExpr>,
+    /// The batches to let pass untested, and how many that was the last time.
+    rest: usize,
+    last_rest: usize,
+}
+
+pub(super) struct Sieve(Vec<Test>);
+
+impl Sieve {
+    /// Takes the dynamic ones of a scan's hints. A fixed one is tested just above the scan anyway.
+    pub fn new(hints: &[Arc<dyn PhysicalExpr>], output: &SchemaRef) -> Self {
+        let dynamic = hints.iter().filter(|hint| snapshot_generation(hint) != 0);
+        let predicates = dynamic.filter_map(|hint| reassign_expr_columns(Arc::clone(hint), output).ok());
+        // A join's bounds and its keys need not agree on NaN and -0.0.
+        let has_float = |predicate: &Arc<dyn PhysicalExpr>| {
+            let is_float =
+                |index: usize| output.fields().get(index).is_none_or(|field| field.data_type().is_floating());
+            collect_columns(predicate).iter().any(|column| is_float(column.index()))
+        };
+        Self(
+            predicates.filter(|it| !has_float(it)).map(|predicate| Test { predicate, rest: 0, last_rest: 0 }).collect(),
+        )
+    }
+
+    pub fn apply(&mut self, mut batch: RecordBatch) -> Result<RecordBatch> {
+        for test in &mut self.0 {
+            let rows = batch.num_rows();
+            if test.rest > 0 || rows < FEWEST_ROWS {
+                test.rest = test.rest.saturating_sub(1);
+                continue;
+            }
+            // A hint is checked again further up, so one that fails here is only passed over.
+            let outcome = test.predicate.evaluate(&batch).and_then(|value| value.into_array(rows)).ok();
+            match outcome.as_ref().and_then(|array| array.as_boolean_opt()) {
+                Some(keep) if 2 * keep.true_count() <= rows => {
+                    batch = filter_record_batch(&batch, keep)?;
+                    test.last_rest = 0;
+                }
+                _ => {
+                    test.last_rest = LONGEST_REST.min(2 * test.last_rest + 1);
+                    test.rest = test.last_rest;
+                }
+            }
+        }
+        Ok(batch)
+    }
+}
