@@ -88,7 +88,7 @@ def duckdb() -> Connect:
             if is_remote(tables):
                 connection.execute("SET threads = 128")
         for table in tables:
-            columns = f", columns = {dict(map(tuple, table.columns))}"
+            columns = f", columns = { {name: kind for name, kind in table.columns} }"
             options = {"json": f", format = 'newline_delimited'{columns}", "csv": f", header = false{columns}"}
             pattern = f"{table.location}/{'*/' * len(table.partitions)}*.{table.format}"
             source = f"read_{table.format}('{pattern}'{options.get(table.format, '')})"
@@ -103,7 +103,8 @@ def polars() -> Connect:
 
     def connect(tables: Sequence[Table], tuned: bool) -> Query:
         if tuned and is_remote(tables):
-            os.environ["POLARS_CONCURRENCY_BUDGET"] = os.environ["POLARS_MAX_CONCURRENT_SCANS"] = "512"
+            for limit in ("CONCURRENCY_BUDGET", "MAX_CONCURRENT_SCANS", "ROW_GROUP_PREFETCH_SIZE"):
+                os.environ[f"POLARS_{limit}"] = str(REMOTE_PARALLELISM)
         context = polars.SQLContext()
         for table in tables:
             scan: Any = polars.scan_ndjson if table.format == "json" else polars.scan_parquet

@@ -47,7 +47,7 @@ def chart(results: list[Result], path: Path) -> None:
     pairs = []
     for ours in results:
         peers = [peer for peer in results if peer.work == ours.work and not peer.engine.startswith("mct")]
-        if ours.engine == "mct" and ours.work.startswith(CHARTED) and peers:
+        if ours.engine == "mct" and ours.work.startswith(CHARTED) and ",000" in ours.work and peers:
             pairs.append((ours, min(peers, key=lambda peer: peer.seconds)))
     figure, axes = pyplot.subplots(figsize=(10, 1 + 0.5 * len(pairs)))
     for row, pair in enumerate(pairs):

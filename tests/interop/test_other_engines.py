@@ -51,7 +51,7 @@ def text_format(**parsing):
     return pyarrow.dataset.CsvFileFormat(
         pyarrow.csv.ParseOptions(**parsing),
         read_options=pyarrow.csv.ReadOptions(column_names=list(FLAT)[:-1]),
-        convert_options=pyarrow.csv.ConvertOptions(types),
+        convert_options=pyarrow.csv.ConvertOptions(column_types=types),
     )
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..bench import Bench, median_of
 from ..table import Table
+from .cluster import plan_size
 
 TABLE = Table("s3://bench/t")
 REFRESH = "ALTER TABLE t REFRESH METADATA"
@@ -61,6 +62,8 @@ def run(bench: Bench) -> None:
             )
         if files <= 100_000:
             bench.record(f"Whole answer from {files:,} files", "mct", bench.shell("SELECT sum(id) FROM t"))
+        if files == SIZES[-1]:
+            plan_size(bench, files)
         if files == compared:
             peers(bench, files)
             more_of_one_size(bench, files)

@@ -6,6 +6,7 @@ from ..bench import Bench, median_of
 from ..table import Table
 
 QUERY = "SELECT count(*), sum(id) FROM t"
+FEW = 500
 PEERS = {"json": ["DataFusion", "DuckDB", "Polars"], "parquet": ["DataFusion", "DuckDB", "Polars"], "orc": ["pyarrow"]}
 
 
@@ -21,8 +22,8 @@ def compare(bench: Bench, table: Table, files: int, where: str) -> None:
         with bench.peer(engine, [table]) as peer:
             bench.record(work, f"{engine} tuned", bench.ask(peer, QUERY))
             bench.record(work, f"{engine} tuned, warm", bench.ask(peer, QUERY))
-        # At their defaults, peers take minutes on slow S3, whatever the format.
-        if where == "disk" or (bench.full and table.format == "json"):
+        # At their defaults, peers take minutes over many files on slow S3.
+        if where == "disk" or files == FEW or (bench.full and (engine, table.format) == ("DataFusion", "json")):
             with bench.peer(engine, [table], tuned=False) as peer:
                 bench.record(work, engine, bench.ask(peer, QUERY))
     rewrite = bench.shell("CALL system.rewrite_data_files('t')", keep_rows=False)
@@ -34,6 +35,7 @@ def compare(bench: Bench, table: Table, files: int, where: str) -> None:
 
 def run(bench: Bench) -> None:
     for form in ("json", "parquet"):
-        compare(bench, Table("s3://bench/t", form), 20_000 if bench.full else 5_000, "slow S3")
+        for files in (FEW, 20_000 if bench.full else 5_000):
+            compare(bench, Table("s3://bench/t", form), files, "slow S3")
     for form in PEERS:
         compare(bench, Table(str(bench.scratch / "t"), form), 100_000 if bench.full else 10_000, "disk")

@@ -30,7 +30,7 @@ pub(super) trait Footer: Send + Sync {
     fn fields(&self) -> &Fields;
     fn group_rows(&self) -> &[u64];
     /// The ranges to read for a group, given those read so far. Asking twice finds them all.
-    fn ranges(&self, group: usize, fetched: &Fetched) -> Result<Vec<Range<u64>>>;
+    fn ranges(&self, group: usize, rows: Option<&RowSelection>, fetched: &Fetched) -> Result<Vec<Range<u64>>>;
     /// About how many bytes those are.
     fn group_bytes(&self, group: usize) -> u64;
     /// Decodes the columns of [`Selection::read`]. Only a format with pages is given `rows`.
@@ -159,12 +159,18 @@ impl ColumnarFile {
     }
 
     /// Reads what a group needs.
-    pub async fn fetch(&self, folder: &Folder, file: &FileRef, group: usize) -> Result<Fetched> {
+    pub async fn fetch(
+        &self,
+        folder: &Folder,
+        file: &FileRef,
+        group: usize,
+        rows: Option<&RowSelection>,
+    ) -> Result<Fetched> {
         let mut fetched = self.tail.clone();
         fetched.take_cost();
         if !self.footer.selection().read.is_empty() {
             for _ in 0..2 {
-                let ranges = contain(|| self.footer.ranges(group, &fetched))?;
+                let ranges = contain(|| self.footer.ranges(group, rows, &fetched))?;
                 fetched.extend(folder, file, ranges).await?;
             }
         }
@@ -225,11 +231,10 @@ impl ColumnarFile {
             let runs = runs.map(|(keep, &rows)| RowSelector { row_count: rows as usize, skip: !keep });
             Some(runs.collect::<RowSelection>()).filter(|rows| rows.skipped_row_count() > 0)
         };
-        names
-            .iter()
-            .filter(|_| self.has_page_index == Some(true))
-            .filter_map(by_column)
-            .reduce(|a, b| a.intersection(&b))
+        let selections = names.iter().filter(|_| self.has_page_index == Some(true)).filter_map(by_column);
+        // Given short runs, Arrow's reader decodes the rows between them too, and their pages aren't fetched.
+        let has_long_runs = |rows: &RowSelection| !rows.selects_any() || rows.row_count() >= 64 * rows.iter().count();
+        selections.reduce(|a, b| a.intersection(&b)).filter(has_long_runs)
     }
 
     pub(super) fn decode(&self, groups: Range<usize>, rows: Option<RowSelection>, fetched: Fetched) -> Batches {

@@ -14,6 +14,7 @@ use datafusion::parquet::basic::Type as PhysicalType;
 use datafusion::parquet::column::page::{PageIterator, PageReader};
 use datafusion::parquet::errors::{ParquetError, Result as ParquetResult};
 use datafusion::parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
+use datafusion::parquet::file::page_index::offset_index::PageLocation;
 use datafusion::parquet::file::reader::{ChunkReader, Length};
 use datafusion::parquet::file::serialized_reader::SerializedPageReader;
 use datafusion::parquet::schema::types::SchemaDescPtr;
@@ -87,6 +88,12 @@ impl ParquetFile {
             group_rows,
             indexed: OnceLock::new(),
         })
+    }
+
+    /// Known once the page index has been read, and never empty.
+    fn page_locations(&self, group: usize, leaf: usize) -> Option<&Vec<PageLocation>> {
+        let offsets = self.indexed.get()?.as_ref()?.offset_index()?;
+        Some(offsets.get(group)?.get(leaf)?.page_locations()).filter(|pages| !pages.is_empty())
     }
 
     /// Reads a column's statistics, if they can be trusted. The flag says whether its bounds are values of it.
@@ -172,9 +179,16 @@ impl Footer for ParquetFile {
         &self.mapping.selection
     }
 
-    fn ranges(&self, group: usize, _: &Fetched) -> Result<Vec<Range<u64>>> {
-        let ranges = self.mapping.leaves.iter().map(|&leaf| self.metadata.row_group(group).column(leaf).byte_range());
-        Ok(ranges.map(|(start, length)| start..start.saturating_add(length)).collect())
+    fn ranges(&self, group: usize, rows: Option<&RowSelection>, _: &Fetched) -> Result<Vec<Range<u64>>> {
+        let of_leaf = |&leaf: &usize| {
+            let (start, length) = self.metadata.row_group(group).column(leaf).byte_range();
+            let (dictionary_end, pages) = match rows.zip(self.page_locations(group, leaf)) {
+                Some((rows, pages)) => (pages[0].offset as u64, rows.scan_ranges(pages)),
+                None => (start.saturating_add(length), Vec::new()),
+            };
+            std::iter::once(start..dictionary_end).chain(pages)
+        };
+        Ok(self.mapping.leaves.iter().flat_map(of_leaf).collect())
     }
 
     fn group_bytes(&self, group: usize) -> u64 {
@@ -193,7 +207,7 @@ impl Footer for ParquetFile {
         fetched: &Fetched,
         batch_size: usize,
     ) -> Result<Batches> {
-        let source = Group { metadata: &self.metadata, group, bytes: Arc::new(fetched.clone()) };
+        let source = Group { file: self, group, is_sparse: rows.is_some(), bytes: Arc::new(fetched.clone()) };
         let reader =
             ParquetRecordBatchReader::try_new_with_row_groups(&self.mapping.levels, &source, batch_size, rows)?;
         let times = self.times;
@@ -245,7 +259,7 @@ impl Footer for ParquetFile {
         };
         let indexed = self.indexed.get_or_init(read_index).as_ref()?;
         let (bounds, offsets) = (indexed.column_index()?, indexed.offset_index()?);
-        let starts = offsets.get(group)?.get(converter.parquet_column_index()?)?.page_locations();
+        let starts = self.page_locations(group, converter.parquet_column_index()?)?;
         let edges = starts.iter().map(|page| page.first_row_index).chain([self.group_rows[group] as i64]).collect_vec();
         let min = converter.data_page_mins(bounds, offsets, [&group]).ok()?;
         let max = converter.data_page_maxes(bounds, offsets, [&group]).ok()?;
@@ -324,32 +338,31 @@ impl WriterTimes {
 }
 
 struct Group<'a> {
-    metadata: &'a ParquetMetaData,
+    file: &'a ParquetFile,
     group: usize,
+    /// Only some of its pages were fetched.
+    is_sparse: bool,
     bytes: Arc<Fetched>,
 }
 
 impl RowGroups for Group<'_> {
     fn num_rows(&self) -> usize {
-        self.metadata.row_group(self.group).num_rows() as usize
+        self.file.group_rows[self.group] as usize
     }
 
     fn column_chunks(&self, leaf: usize) -> ParquetResult<Box<dyn PageIterator>> {
-        let column = self.metadata.row_group(self.group).column(leaf);
-        Ok(Box::new(Pages(Some(Box::new(SerializedPageReader::new(
-            Arc::clone(&self.bytes),
-            column,
-            self.num_rows(),
-            None,
-        )?)))))
+        let column = self.metadata().row_group(self.group).column(leaf);
+        let locations = self.file.page_locations(self.group, leaf).filter(|_| self.is_sparse).cloned();
+        let pages = SerializedPageReader::new(Arc::clone(&self.bytes), column, self.num_rows(), locations)?;
+        Ok(Box::new(Pages(Some(Box::new(pages)))))
     }
 
     fn row_groups(&self) -> Box<dyn Iterator<Item = &RowGroupMetaData> + '_> {
-        Box::new(std::iter::once(self.metadata.row_group(self.group)))
+        Box::new(std::iter::once(self.metadata().row_group(self.group)))
     }
 
     fn metadata(&self) -> &ParquetMetaData {
-        self.metadata
+        &self.file.metadata
     }
 }
 

@@ -285,7 +285,7 @@ impl Fetcher {
             let (fetcher, opened, folder, file, work) =
                 (Arc::clone(self), opened.clone(), folder.clone(), file.clone(), work.clone());
             reads.spawn(async move {
-                let mut fetched = opened.fetch(&folder, &file, group).await?;
+                let mut fetched = opened.fetch(&folder, &file, group, rows.as_ref()).await?;
                 fetcher.metrics.spent(fetched.take_cost());
                 fetcher.queue.deliver(ticket, work(Input::RowGroup(opened, group, rows, fetched)));
                 Ok(())

@@ -1,6 +1,7 @@
 //! Drops rows that a join or a top-k further up will reject, while that pays.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::arrow::compute::filter_record_batch;
@@ -14,6 +15,9 @@ use crate::error::Result;
 const LONGEST_REST: usize = 64;
 /// Fewer rows cost the operators above less than they would cost here.
 const FEWEST_ROWS: usize = 256;
+
+/// About what a value costs the operators above, on its way to being rejected there.
+const COST_OF_A_VALUE: Duration = Duration::from_nanos(6);
 
 struct Test {
     predicate: Arc<dyn PhysicalExpr>,
@@ -47,17 +51,17 @@ impl Sieve {
                 test.rest = test.rest.saturating_sub(1);
                 continue;
             }
+            let began = Instant::now();
             // A hint is checked again further up, so one that fails here is only passed over.
             let outcome = test.predicate.evaluate(&batch).and_then(|value| value.into_array(rows)).ok();
-            match outcome.as_ref().and_then(|array| array.as_boolean_opt()) {
-                Some(keep) if 2 * keep.true_count() <= rows => {
-                    batch = filter_record_batch(&batch, keep)?;
-                    test.last_rest = 0;
-                }
-                _ => {
-                    test.last_rest = LONGEST_REST.min(2 * test.last_rest + 1);
-                    test.rest = test.last_rest;
-                }
+            let keep =
+                outcome.as_ref().and_then(|array| array.as_boolean_opt()).filter(|keep| 2 * keep.true_count() <= rows);
+            let saved = keep.map_or(0, |keep| (rows - keep.true_count()) * batch.num_columns());
+            let has_paid = began.elapsed() < COST_OF_A_VALUE * saved as u32;
+            test.last_rest = if has_paid { 0 } else { LONGEST_REST.min(2 * test.last_rest + 1) };
+            test.rest = test.last_rest;
+            if let Some(keep) = keep {
+                batch = filter_record_batch(&batch, keep)?;
             }
         }
         Ok(batch)

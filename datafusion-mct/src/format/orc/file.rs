@@ -209,7 +209,7 @@ impl Footer for OrcFile {
         &self.selection
     }
 
-    fn ranges(&self, group: usize, fetched: &Fetched) -> Result<Vec<Range<u64>>> {
+    fn ranges(&self, group: usize, _: Option<&RowSelection>, fetched: &Fetched) -> Result<Vec<Range<u64>>> {
         let (place, stripe) = (self.stripe_footer_range(group), &self.footer.stripes[group]);
         if fetched.get(place.start, place.end - place.start).is_ok() {
             return Ok(self.streams(group, fetched)?.1.into_iter().map(|(_, range)| range).collect());
