@@ -10,8 +10,16 @@ from .bench import Bench
 from .suites import cluster, jobs, large, listing, month, scans, statistics, tpcds, wide
 
 SUITES = {
-    module.__name__.rpartition(".")[2]: module
-    for module in (listing, scans, statistics, large, tpcds, jobs, cluster, month, wide)
+    "listing": listing.run,
+    "scans": scans.run,
+    "statistics": statistics.run,
+    "large": large.run,
+    "tpcds": tpcds.run,
+    "tpcds-s3": tpcds.run_partitioned_on_s3,
+    "jobs": jobs.run,
+    "cluster": cluster.run,
+    "month": month.run,
+    "wide": wide.run,
 }
 QUICK = ["listing", "scans", "statistics", "jobs"]
 
@@ -30,7 +38,7 @@ def main() -> None:
     out.mkdir(parents=True, exist_ok=True)
     for name in options.suites or (SUITES if options.full else QUICK):
         with tempfile.TemporaryDirectory() as scratch, Bench(target / "release", Path(scratch), options) as bench:
-            SUITES[name].run(bench)
+            SUITES[name](bench)
             report.save(bench.results, out / f"{name}.json")
     report.write(out, list(SUITES))
     print(f"The table and the chart are in {out}")

@@ -106,10 +106,17 @@ def run(bench: Bench) -> None:
         bench.shell(";".join(f"CALL system.rewrite_data_files('{table.name}')" for table in ours))
         with asking(bench, {"mct, library, compacted": bench.library()}) as ask:
             queries.time(ask)
-    with bench.without_latency(), workers(bench, 3) as addresses:
-        queries.time({
-            "mct": bench.shell,
-            "mct, CTEs inlined": lambda sql: bench.shell(f"{HIVE_RULE} -1; {sql}"),
-            "mct, CTEs materialized": lambda sql: bench.shell(f"{HIVE_RULE} 1; {sql}"),
-            "mct, 3 workers": lambda sql: bench.shell(sql, "--workers", addresses),
-        } if not options.s3 else {})  # fmt: skip
+    if not options.s3:
+        with workers(bench, 3) as addresses:
+            ways: dict[str, Callable[[str], Run]] = {
+                "mct": bench.shell,
+                "mct, CTEs inlined": lambda sql: bench.shell(f"{HIVE_RULE} -1; {sql}"),
+                "mct, CTEs materialized": lambda sql: bench.shell(f"{HIVE_RULE} 1; {sql}"),
+                "mct, 3 workers": lambda sql: bench.shell(sql, "--workers", addresses),
+            }
+            queries.time(ways)
+
+
+def run_partitioned_on_s3(bench: Bench) -> None:
+    bench.options = argparse.Namespace(**vars(bench.options) | {"partitioned": True, "s3": True})
+    run(bench)
