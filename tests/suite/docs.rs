@@ -7,6 +7,7 @@ use crate::support::{Place, assert_mentions, files_below, repository};
 #[tokio::test(flavor = "multi_thread")]
 async fn the_examples_of_each_page_run_in_order() {
     let mut pages = files_below(&repository().join("docs"));
+    pages.retain(|name, _| name.ends_with(".md"));
     pages.insert("README.md".into(), std::fs::read(repository().join("README.md")).unwrap());
     let mut examples = 0;
     for (name, page) in pages {

@@ -22,6 +22,10 @@ use crate::manifest::{Chunk, Manifest};
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::expressions;
 
+/// The most values of an IN list that bounds are tested against. The work grows with its square.
+const LONG_LIST: usize = 200;
+const SHORT_LIST: usize = 8;
+
 type Predicate = Arc<dyn PhysicalExpr>;
 
 /// Predicates on the table's schema.
@@ -33,6 +37,8 @@ pub(crate) struct FileFilter {
     pub exact: Vec<Predicate>,
     /// The scan may skip what fails these. Dynamic ones tighten while it runs.
     pub hints: Vec<Predicate>,
+    /// Whether skipping files repays testing their bounds against each of a join's keys, which takes milliseconds.
+    pub has_many_files: bool,
 }
 
 impl FileFilter {
@@ -42,6 +48,7 @@ impl FileFilter {
             data_columns: dataset.definition.columns.len(),
             exact: Vec::new(),
             hints: Vec::new(),
+            has_many_files: true,
         }
     }
 
@@ -96,10 +103,9 @@ impl FileFilter {
         let current: Vec<Predicate> = self.hints.iter().cloned().map(snapshot_physical_expr).try_collect()?;
         let (on_keys, on_data): (Vec<_>, Vec<_>) =
             current.iter().flat_map(split_conjunction).cloned().partition(|hint| self.keys_needed(hint).is_some());
-        let by_bounds = |predicates: Vec<Predicate>| {
-            let builder =
-                PruningPredicateBuilder::new().with_file_schema(Arc::clone(&self.schema)).with_max_in_list_size(200);
-            builder.build(conjunction_opt(predicates)?)
+        let by_bounds = |predicates: Vec<Predicate>, longest_list| {
+            let builder = PruningPredicateBuilder::new().with_file_schema(Arc::clone(&self.schema));
+            builder.with_max_in_list_size(longest_list).build(conjunction_opt(predicates)?)
         };
         let columns = |predicates: &[Predicate]| {
             predicates.iter().flat_map(collect_columns).map(|column| column.name().to_owned()).unique().collect()
@@ -110,8 +116,11 @@ impl FileFilter {
             exact: self.exact.clone(),
             key_columns: columns(&all_on_keys),
             data_columns: columns(&on_data),
-            keys_by_bounds: by_bounds(all_on_keys),
-            data_by_bounds: by_bounds(on_data),
+            keys_by_bounds: by_bounds(all_on_keys, if generation == 0 { LONG_LIST } else { SHORT_LIST }),
+            data_by_bounds: by_bounds(
+                on_data,
+                if generation == 0 || self.has_many_files { LONG_LIST } else { SHORT_LIST },
+            ),
             key_hints: on_keys,
         })
     }

@@ -1,7 +1,7 @@
 //! Drops rows that a join or a top-k further up will reject, while that pays.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::arrow::compute::filter_record_batch;
@@ -17,13 +17,15 @@ const LONGEST_REST: usize = 64;
 const FEWEST_ROWS: usize = 256;
 
 /// About what a value costs the operators above, on its way to being rejected there.
-const COST_OF_A_VALUE: Duration = Duration::from_nanos(6);
+const SECONDS_A_VALUE: f64 = 3e-9;
 
 struct Test {
     predicate: Arc<dyn PhysicalExpr>,
     /// The batches to let pass untested, and how many that was the last time.
     rest: usize,
     last_rest: usize,
+    /// The seconds that it last took for each value that it dropped.
+    price: f64,
 }
 
 pub(super) struct Sieve(Vec<Test>);
@@ -40,7 +42,10 @@ impl Sieve {
             collect_columns(predicate).iter().any(|column| is_float(column.index()))
         };
         Self(
-            predicates.filter(|it| !has_float(it)).map(|predicate| Test { predicate, rest: 0, last_rest: 0 }).collect(),
+            predicates
+                .filter(|it| !has_float(it))
+                .map(|predicate| Test { predicate, rest: 0, last_rest: 0, price: 0.0 })
+                .collect(),
         )
     }
 
@@ -57,13 +62,15 @@ impl Sieve {
             let keep =
                 outcome.as_ref().and_then(|array| array.as_boolean_opt()).filter(|keep| 2 * keep.true_count() <= rows);
             let saved = keep.map_or(0, |keep| (rows - keep.true_count()) * batch.num_columns());
-            let has_paid = began.elapsed() < COST_OF_A_VALUE * saved as u32;
-            test.last_rest = if has_paid { 0 } else { LONGEST_REST.min(2 * test.last_rest + 1) };
+            test.price = began.elapsed().as_secs_f64() / saved as f64;
+            test.last_rest = if test.price < SECONDS_A_VALUE { 0 } else { LONGEST_REST.min(4 * test.last_rest + 1) };
             test.rest = test.last_rest;
             if let Some(keep) = keep {
                 batch = filter_record_batch(&batch, keep)?;
             }
         }
+        // Cheap tests go first, so that dear ones see few rows.
+        self.0.sort_by(|a, b| a.price.total_cmp(&b.price));
         Ok(batch)
     }
 }
