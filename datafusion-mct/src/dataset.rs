@@ -13,6 +13,7 @@ use crate::error::{Error, ErrorKind, Result, bail};
 use crate::host::Host;
 use crate::layout::{Layout, Listing, Scope, list_table};
 use crate::manifest::{Log, Manifest, Snapshot};
+use crate::pending::Pending;
 use crate::storage::{Folder, Location, Stores, Variables};
 use crate::warehouse::Warehouse;
 
@@ -23,6 +24,8 @@ pub(crate) struct Context {
     pub runtime: Arc<RuntimeEnv>,
     pub stores: Arc<Stores>,
     pub warehouse: Warehouse,
+    /// Writes, until they have committed or cleaned up.
+    pub pending: Pending,
     logs: Mutex<HashMap<String, Arc<Log>>>,
     pins: Mutex<HashMap<PinKey, Weak<Pin>>>,
 }
@@ -42,7 +45,15 @@ impl Context {
     pub fn new(host: Host, runtime: Arc<RuntimeEnv>, variables: Variables, warehouse: Location) -> Self {
         let stores = Arc::new(Stores::new(Arc::clone(&runtime), variables));
         let warehouse = Warehouse::new(warehouse, Arc::clone(&stores));
-        Self { host, runtime, stores, warehouse, logs: Mutex::default(), pins: Mutex::default() }
+        Self {
+            host,
+            runtime,
+            stores,
+            warehouse,
+            pending: Pending::default(),
+            logs: Mutex::default(),
+            pins: Mutex::default(),
+        }
     }
 
     fn log(&self, table_id: &str) -> Result<Arc<Log>> {

@@ -40,6 +40,7 @@ mod catalog;
 mod distributed;
 mod schedule;
 
+mod pending;
 mod query;
 
 mod cte;

@@ -11,13 +11,13 @@ mod terminal;
 
 use std::io::{IsTerminal, Read};
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use clap::{CommandFactory, FromArgMatches};
 
 use crate::arguments::{Arguments, Command, Script};
 use crate::failure::Failure;
-use crate::shell::Shell;
+use crate::shell::{Shell, stop_signal};
 
 /// Plans are walked recursively, and the longest statement allowed makes a deep one. Untouched stack costs nothing.
 const STACK_BYTES: usize = 256 << 20;
@@ -37,9 +37,6 @@ pub fn main() -> ExitCode {
         let runtime =
             tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES / 8).build()?;
         let outcome = runtime.block_on(run(arguments, scripts));
-        if matches!(outcome, Err(Failure::Interrupted)) {
-            runtime.block_on(tidy_up());
-        }
         runtime.shutdown_timeout(Duration::from_secs(1));
         outcome
     });
@@ -50,29 +47,30 @@ pub fn main() -> ExitCode {
     }
 }
 
-/// Gives a cancelled write a moment to delete what it staged. Idle connections are tasks too, so it can't wait for all.
-async fn tidy_up() {
-    let (runtime, deadline) = (tokio::runtime::Handle::current(), Instant::now() + Duration::from_secs(1));
-    while runtime.metrics().num_alive_tasks() > 0 && Instant::now() < deadline {
-        tokio::time::sleep(Duration::from_millis(10)).await;
-    }
-}
-
-async fn run(mut arguments: Arguments, mut scripts: Vec<Script>) -> Result<(), Failure> {
-    match arguments.command.take() {
+async fn run(mut arguments: Arguments, scripts: Vec<Script>) -> Result<(), Failure> {
+    let schedules = match arguments.command.take() {
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "mct", &mut script);
             return Ok(std::io::Write::write_all(&mut std::io::stdout(), &script)?);
         }
-        Some(Command::Scheduler { metrics }) => {
-            return services::scheduler(Shell::open(&arguments).await?, metrics).await;
-        }
+        Some(Command::Scheduler { metrics }) => Some(metrics),
         #[cfg(feature = "distributed")]
         Some(Command::Worker(worker)) => return services::worker(&arguments, worker).await,
-        None => {}
-    }
+        None => None,
+    };
     let shell = Shell::open(&arguments).await?;
+    let mct = shell.mct.clone();
+    let outcome = match schedules {
+        Some(metrics) => services::scheduler(shell, metrics).await,
+        None => run_scripts(shell, scripts).await,
+    };
+    // What was cancelled cleans up first, unless another signal comes.
+    tokio::select! { biased; () = mct.wait_for_writes() => {}, _ = stop_signal() => {} }
+    outcome
+}
+
+async fn run_scripts(shell: Shell, mut scripts: Vec<Script>) -> Result<(), Failure> {
     if scripts.is_empty() {
         if std::io::stdin().is_terminal() {
             return prompt::run(shell).await;

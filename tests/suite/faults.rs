@@ -22,7 +22,7 @@ pub async fn connect(memory: &Arc<InMemory>) -> (Session, FaultyStore) {
 }
 
 /// The rows, or the kind of error.
-async fn observe(memory: &Arc<InMemory>, queries: &[&str]) -> Vec<String> {
+pub async fn observe(memory: &Arc<InMemory>, queries: &[&str]) -> Vec<String> {
     let (session, mut seen) = (connect(memory).await.0, Vec::new());
     for query in queries {
         seen.push(
@@ -65,7 +65,7 @@ async fn sweep(setup: &str, statement: &str, queries: &[&str]) -> Vec<Arc<InMemo
     stream::iter(iproduct!(0..calls, [false, true], [false, true])).map(attempt).buffer_unordered(64).collect().await
 }
 
-async fn keys(memory: &InMemory, prefix: &str) -> Vec<String> {
+pub async fn keys(memory: &InMemory, prefix: &str) -> Vec<String> {
     memory.list(Some(&prefix.into())).map_ok(|meta| meta.location.to_string()).try_collect().await.unwrap()
 }
 

@@ -85,15 +85,7 @@ async fn a_large_table_lists_within_twice_the_pages_and_grows_by_small_chunks() 
     session.run(&format!("CREATE EXTERNAL TABLE t (s STRING) LOCATION '$DATA/t' {CACHED}")).await;
     place.mock().take_requests();
     session.run("ALTER TABLE t REFRESH METADATA").await;
-    assert!(
-        place
-            .mock()
-            .take_requests()
-            .iter()
-            .filter(|request| request.verb == "LIST" && request.path.starts_with("b/data"))
-            .count()
-            <= 2 * FILES / 1000
-    );
+    assert!(place.mock().take_listings("b/data").len() <= 2 * FILES / 1000);
     assert!(
         session
             .take_events()

@@ -1,6 +1,7 @@
 //! The integration tests, as one program so that they link once.
 
 mod buffers;
+mod cancel;
 mod differential;
 mod distributed;
 mod docs;

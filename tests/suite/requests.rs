@@ -46,13 +46,11 @@ async fn a_cached_query_lists_nothing_and_reads_each_file_once() {
 #[tokio::test]
 async fn a_small_refresh_takes_one_list_request_and_no_change_writes_no_chunk() {
     let (place, session) = hundred_files().await;
+    let (before, is_chunk) = (place.mock().contents("b/warehouse"), |key: &&String| key.ends_with(".parquet"));
+    let chunks = before.keys().filter(is_chunk).collect_vec();
     session.run("ALTER TABLE t REFRESH METADATA").await;
-    let requests = place.mock().take_requests();
-    assert_eq!(
-        requests.iter().filter(|request| request.verb == "LIST" && request.path.starts_with("b/data/")).count(),
-        1
-    );
-    assert!(!requests.iter().any(|request| request.verb == "PUT" && request.path.ends_with(".parquet")));
+    assert_eq!(place.mock().take_listings("b/data/").len(), 1);
+    assert_eq!(place.mock().contents("b/warehouse").keys().filter(is_chunk).collect_vec(), chunks);
 }
 
 #[tokio::test]
@@ -60,12 +58,7 @@ async fn partition_filters_limit_what_is_listed() {
     let (place, session) = hundred_files().await;
     for sql in ["ALTER TABLE t REFRESH METADATA PARTITION (day = 3)", "SELECT count(*) FROM plain WHERE day = 3"] {
         session.run(sql).await;
-        let listed = for_data(&place)
-            .into_iter()
-            .filter(|request| request.verb == "LIST")
-            .map(|request| request.path)
-            .collect_vec();
-        assert_eq!(listed, ["b/data/t/", "b/data/t/day=3/"], "{sql}");
+        assert_eq!(place.mock().take_listings("b/data"), ["b/data/t/", "b/data/t/day=3/"], "{sql}");
     }
 }
 

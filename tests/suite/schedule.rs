@@ -69,12 +69,7 @@ async fn several_schedulers_list_once_and_back_off_from_a_failure() {
         place.mock().take_requests();
         clock.advance(TimeDelta::seconds(seconds));
         futures::future::try_join_all(sessions.iter().map(|session| session.mct.run_due())).await.unwrap();
-        place
-            .mock()
-            .take_requests()
-            .iter()
-            .filter(|request| request.verb == "LIST" && request.path.starts_with("b/data"))
-            .count()
+        place.mock().take_listings("b/data").len()
     };
     assert_eq!([listings_after(0).await, listings_after(30).await, listings_after(30).await], [1, 0, 1]);
 

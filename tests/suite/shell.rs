@@ -99,12 +99,16 @@ fn a_comment_ends_with_its_line_however_lines_end() {
     }
 }
 
-#[test]
-fn ctrl_c_cancels_a_write_and_leaves_nothing() {
-    let place = Place::on_disk();
-    let script = "CREATE EXTERNAL TABLE t (n BIGINT) LOCATION 'data/t'; SET hive.x = 1; INSERT INTO t SELECT * FROM range(10000000000)";
-    assert_eq!(Service::start(place.shell().args(["-c", script]), "hive.x").signal("INT"), Some(130));
-    assert_eq!(files_below(&place.path("data")).len(), 0);
+#[tokio::test]
+async fn ctrl_c_cancels_a_write_and_leaves_nothing() {
+    for waits_for_a_file in [false, true] {
+        let place = Place::on_disk();
+        let script = "CREATE EXTERNAL TABLE t (n BIGINT) LOCATION 'data/t'; SET hive.x = 1; INSERT INTO t SELECT * FROM range(10000000000)";
+        let mut shell = Service::start(place.shell().args(["-c", script]), "hive.x");
+        eventually(async || !waits_for_a_file || !files_below(&place.path("data")).is_empty()).await;
+        assert_eq!(shell.signal("INT"), Some(130));
+        assert_eq!(files_below(&place.path("data")).len(), 0);
+    }
 }
 
 #[test]

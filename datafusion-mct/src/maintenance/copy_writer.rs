@@ -115,7 +115,12 @@ impl OpenCopy {
             .set_statistics_enabled(EnabledStatistics::Chunk)
             .set_max_row_group_row_count(Some(GROUP_ROWS))
             .set_column_dictionary_page_size_limit(SOURCE_KEY.into(), 16 << 20);
-        let upload = dataset.cached()?.manifest.log.folder().upload(&format!("{COPIES}/{name}"))?;
+        let upload = dataset
+            .cached()?
+            .manifest
+            .log
+            .folder()
+            .upload(&format!("{COPIES}/{name}"), dataset.context.pending.hold())?;
         Ok(Self {
             name,
             encoder: Encoder::parquet(copy_schema(dataset), properties.build())?,

@@ -74,6 +74,14 @@ impl Mct {
         self.runner.run(statement).await
     }
 
+    /// Waits until no write is under way or cleaning up.
+    ///
+    /// Dropping a statement's future cancels it, and a write then undoes itself in the background.
+    /// Call this before shutting the runtime down, or its files are left for a later write to delete.
+    pub async fn wait_for_writes(&self) {
+        self.runner.catalog.context.pending.wait().await;
+    }
+
     /// Sets the value of `${hivevar:name}`.
     pub fn set_variable(&self, name: &str, value: &str) {
         self.runner.variables.lock().insert(name.into(), value.into());

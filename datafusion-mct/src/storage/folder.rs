@@ -17,6 +17,7 @@ use super::listing::{self, ListRequest};
 use super::location::Location;
 use super::upload::Upload;
 use crate::error::{Error, Result, bail};
+use crate::pending::Hold;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Folder {
@@ -144,12 +145,12 @@ impl Folder {
     }
 
     /// Starts a file that is written in parts. Nothing may refer to it until it is finished.
-    pub fn upload(&self, key: &str) -> Result<Upload> {
+    pub fn upload(&self, key: &str, hold: Hold) -> Result<Upload> {
         let name = self.location.file(key);
         Ok(match self.backend() {
-            Backend::Disk(root) => Upload::on_disk(name, root.join(key)),
+            Backend::Disk(root) => Upload::on_disk(name, root.join(key), hold),
             Backend::Bucket(bucket, prefix) => {
-                Upload::in_bucket(name, Arc::clone(&bucket.store), bucket::path(prefix, key)?)
+                Upload::in_bucket(name, Arc::clone(&bucket.store), bucket::path(prefix, key)?, hold)
             }
         })
     }

@@ -12,27 +12,42 @@ use tokio::io::AsyncWriteExt;
 
 use super::disk;
 use super::folder::blocking;
-use crate::error::{Error, Result};
+use crate::error::{Result, bail};
+use crate::pending::Hold;
 
 pub(crate) struct Upload {
     name: String,
-    target: Target,
+    /// Away while a part is being written.
+    target: Option<Target>,
     written: u64,
 }
 
-enum Target {
+struct Target {
+    place: Place,
+    /// Lasts until nothing more can reach the disk or the store.
+    hold: Hold,
+}
+
+enum Place {
     /// Opened for each part, so that many uploads hold no descriptors.
     Disk(PathBuf),
-    Bucket(Box<BufWriter>),
+    /// Empty once the last part has been handed over.
+    Bucket(Option<Box<BufWriter>>),
 }
 
 impl Upload {
-    pub(super) fn on_disk(name: String, path: PathBuf) -> Self {
-        Self { name, target: Target::Disk(path), written: 0 }
+    pub(super) fn on_disk(name: String, path: PathBuf, hold: Hold) -> Self {
+        Self { name, target: Some(Target { place: Place::Disk(path), hold }), written: 0 }
     }
 
-    pub(super) fn in_bucket(name: String, store: Arc<dyn ObjectStore>, path: object_store::path::Path) -> Self {
-        Self { name, target: Target::Bucket(Box::new(BufWriter::new(store, path).with_max_concurrency(2))), written: 0 }
+    pub(super) fn in_bucket(
+        name: String,
+        store: Arc<dyn ObjectStore>,
+        path: object_store::path::Path,
+        hold: Hold,
+    ) -> Self {
+        let place = Place::Bucket(Some(Box::new(BufWriter::new(store, path).with_max_concurrency(2))));
+        Self { name, target: Some(Target { place, hold }), written: 0 }
     }
 
     pub fn written(&self) -> u64 {
@@ -49,11 +64,23 @@ impl Upload {
         Ok(self.written)
     }
 
+    /// A part that has been begun is written to its end by a task of its own.
     async fn append(&mut self, part: Vec<u8>, last: bool) -> Result<()> {
+        let Some(mut target) = self.target.take() else {
+            bail!(Storage, "{}: an earlier write to it failed", self.name)
+        };
         let first = self.written == 0;
         self.written += part.len() as u64;
-        let outcome = match &mut self.target {
-            Target::Disk(path) => {
+        let writing = tokio::spawn(async move { target.append(part, first, last).await.map(|()| target) });
+        self.target = Some(writing.await?.map_err(|error| error.about(&self.name))?);
+        Ok(())
+    }
+}
+
+impl Target {
+    async fn append(&mut self, part: Vec<u8>, first: bool, last: bool) -> Result<()> {
+        match &mut self.place {
+            Place::Disk(path) => {
                 let path = path.clone();
                 blocking(move || {
                     let folder = path.parent().unwrap_or(&path);
@@ -67,11 +94,26 @@ impl Upload {
                 })
                 .await
             }
-            Target::Bucket(writer) => match writer.put(Bytes::from(part)).await {
-                Ok(()) if last => writer.shutdown().await.map_err(Error::from),
-                other => other.map_err(Error::from),
-            },
-        };
-        outcome.map_err(|error| error.about(&self.name))
+            Place::Bucket(open) => {
+                if let Some(writer) = open {
+                    writer.put(Bytes::from(part)).await?;
+                }
+                if let Some(mut writer) = open.take_if(|_| last) {
+                    writer.shutdown().await?;
+                }
+                Ok(())
+            }
+        }
+    }
+}
+
+impl Drop for Target {
+    /// A store keeps, and bills for, the parts of an unfinished upload, and no listing shows them.
+    fn drop(&mut self) {
+        if let Place::Bucket(open) = &mut self.place
+            && let Some(mut writer) = open.take()
+        {
+            self.hold.in_background(async move { writer.abort().await });
+        }
     }
 }

@@ -181,6 +181,6 @@ impl DataSink for Sink {
     }
 
     async fn write_all(&self, rows: SendableRecordBatchStream, context: &Arc<TaskContext>) -> Result<u64> {
-        Ok(Staged::new(&self.dataset, vec![rows], context).await?.commit(&self.mode).await?.rows)
+        Ok(Staged::new(&self.dataset, vec![rows], context).await?.commit(self.mode.clone()).await?.claim().rows)
     }
 }

@@ -19,6 +19,7 @@ use itertools::Itertools;
 use super::{Mode, Staged};
 use crate::error::{Result, bail};
 use crate::layout::{Record, Scope, Step, WriteLog};
+use crate::pending::Caller;
 use crate::storage::{Folder, ListRequest, Revision};
 use crate::warehouse::Entry;
 
@@ -26,7 +27,7 @@ use crate::warehouse::Entry;
 const STAGING_LIFE: TimeDelta = TimeDelta::days(3);
 
 /// Returns how many files were replaced.
-pub(super) async fn commit(staged: &Staged, mode: &Mode) -> Result<u64> {
+pub(super) async fn commit(staged: &Staged, mode: &Mode, caller: &Caller) -> Result<u64> {
     let (folder, log) = (&staged.folder, WriteLog::new(&staged.folder));
     let added = staged.files.iter().map(|file| format!("{}{}", file.folder, file.name)).collect_vec();
     let mut partitions: HashSet<String> = HashSet::new();
@@ -37,8 +38,8 @@ pub(super) async fn commit(staged: &Staged, mode: &Mode) -> Result<u64> {
         return Ok(0);
     }
     let (publishing, record, committed) = loop {
-        let (revision, record) = settle(folder, &log).await?;
-        let committed = match replaced_files(staged, &partitions, revision.number).await {
+        let (revision, record) = caller.while_waiting(settle(folder, &log)).await?;
+        let committed = match caller.while_waiting(replaced_files(staged, &partitions, revision.number)).await {
             Err(error) if error.kind() == crate::ErrorKind::Conflict => continue,
             other => other?,
         };
@@ -66,10 +67,14 @@ pub(super) async fn commit(staged: &Staged, mode: &Mode) -> Result<u64> {
             .iter()
             .zip(&added)
             .map(|(file, key)| (format!("{}/{}", WriteLog::staging_prefix(&staged.id), file.name), key.clone()));
-        let publish = |(from, to): (String, String)| async move { folder.publish(&from, &to).await };
+        let publish = |(from, to): (String, String)| async move {
+            caller.check()?;
+            folder.publish(&from, &to).await
+        };
         // Every move is waited for, so that none lands after a rollback.
         let outcomes: Vec<_> = stream::iter(moves.collect_vec()).map(publish).buffer_unordered(64).collect().await;
         outcomes.into_iter().collect::<Result<()>>()?;
+        caller.check()?;
         log.append(&publishing, &committed).await
     };
     let revision = match publish_and_commit.await {

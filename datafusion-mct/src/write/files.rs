@@ -12,6 +12,7 @@ use crate::dataset::Dataset;
 use crate::error::Result;
 use crate::format::{Encoder, WritePlan};
 use crate::layout::file_name_of_write;
+use crate::pending::Hold;
 use crate::storage::{Folder, Upload};
 
 const FILE_BYTES: u64 = 256 << 20;
@@ -34,6 +35,8 @@ pub(super) struct Files {
     pub budget: usize,
     staging: Folder,
     write_id: String,
+    /// Held by all that may still write to `staging`.
+    writing: Hold,
     started: AtomicUsize,
     finished: Mutex<Vec<StagedFile>>,
     memory: MemoryReservation,
@@ -47,7 +50,13 @@ pub(super) struct OpenFile {
 }
 
 impl Files {
-    pub fn new(dataset: &Arc<Dataset>, staging: Folder, write_id: &str, context: &TaskContext) -> Result<Self> {
+    pub fn new(
+        dataset: &Arc<Dataset>,
+        staging: Folder,
+        write_id: &str,
+        writing: Hold,
+        context: &TaskContext,
+    ) -> Result<Self> {
         let pool = context.memory_pool();
         Ok(Self {
             dataset: Arc::clone(dataset),
@@ -59,6 +68,7 @@ impl Files {
             },
             staging,
             write_id: write_id.into(),
+            writing,
             started: AtomicUsize::new(0),
             finished: Mutex::default(),
             memory: MemoryConsumer::new(format!("mct write to {}", dataset.name.table)).register(pool),
@@ -82,7 +92,7 @@ impl Files {
     fn open(&self, folder: &str) -> Result<OpenFile> {
         let name =
             file_name_of_write(&self.write_id, self.started.fetch_add(1, Ordering::Relaxed), &self.plan.extension);
-        let upload = self.staging.upload(&name)?;
+        let upload = self.staging.upload(&name, self.writing.clone())?;
         let staged = StagedFile { name, folder: folder.into(), rows: 0, size: 0 };
         Ok(OpenFile { staged, encoder: self.plan.encoder()?, upload, memory: self.memory.new_empty() })
     }

@@ -172,6 +172,17 @@ impl MockStore {
         found.map(|(path, object)| (path.to_string(), object.content.clone())).collect()
     }
 
+    /// How many uploads have parts and are neither completed nor aborted.
+    pub fn unfinished_uploads(&self) -> usize {
+        self.state.lock().uploads.len()
+    }
+
+    /// The prefixes below `prefix` that were listed since requests were last taken.
+    pub fn take_listings(&self, prefix: &str) -> Vec<String> {
+        let listings = self.take_requests().into_iter().filter(|request| request.verb == "LIST");
+        listings.map(|request| request.path).filter(|path| path.starts_with(prefix)).collect()
+    }
+
     /// The requests since the last call.
     pub fn take_requests(&self) -> Vec<Request> {
         std::mem::take(&mut self.state.lock().requests)

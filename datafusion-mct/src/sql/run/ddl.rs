@@ -10,16 +10,19 @@ use itertools::Itertools;
 
 use super::insert::{prepare_source, stage, summary};
 use super::{Output, Runner};
+use crate::catalog::Catalog;
+use crate::dataset::Dataset;
 use crate::definition::{
     Column, ColumnType, SchemaName, TableDefinition, TableName, ViewDefinition, arrow_schema, keys,
 };
 use crate::error::{ErrorKind, Result, bail};
 use crate::maintenance::parse_sort_order;
+use crate::pending::Caller;
 use crate::query::Planned;
 use crate::sql::command::{Alteration, CreateTable};
 use crate::table::TemporaryTable;
-use crate::warehouse::Entry;
-use crate::write::{Mode, Written};
+use crate::warehouse::{Entry, Found};
+use crate::write::{Mode, Receipt, Written};
 
 impl Runner {
     pub(super) async fn create_table(&self, create: CreateTable, text: &str) -> Result<Output> {
@@ -77,21 +80,9 @@ impl Runner {
             return self.catalog.store_table(&dataset, if_not_exists).await.map(|_| Output::Done);
         };
 
-        // The rows are written first, so the table appears whole or not at all.
-        let warehouse = &self.catalog.context.warehouse;
-        let fill_and_store = async {
-            warehouse.prepare().await?;
-            let written = stage(&dataset, typed(frame, &dataset.schema)?).await?.commit(&Mode::Append).await?;
-            Ok(self.catalog.store_table(&dataset, if_not_exists).await?.then_some(written))
-        };
-        let outcome = fill_and_store.await;
-        let is_unused = |found: Option<crate::warehouse::Found>| {
-            found.is_none_or(|found| found.entry.id() != dataset.definition.id)
-        };
-        if !matches!(outcome, Ok(Some(_))) && warehouse.find(name).await.is_ok_and(is_unused) {
-            _ = warehouse.delete_contents(&dataset.definition).await;
-        }
-        outcome.and_then(|written| written.map_or(Ok(Output::Done), summary))
+        let (catalog, rows) = (Arc::clone(&self.catalog), typed(frame, &dataset.schema)?);
+        let work = |caller| fill_and_store(catalog, dataset, rows, if_not_exists, caller);
+        self.catalog.context.pending.see_through(work).await?.map(Receipt::claim).map_or(Ok(Output::Done), summary)
     }
 
     /// Plans the query of CREATE TABLE AS, gives the table its columns, and names the query's after them.
@@ -270,4 +261,27 @@ fn typed(frame: DataFrame, schema: &Schema) -> Result<DataFrame> {
     };
     let columns: Vec<Expr> = schema.fields().iter().map(column).collect::<Result<_>>()?;
     Ok(frame.select(columns)?)
+}
+
+/// The rows are written first, so the table appears whole or not at all. `None` if the name is taken and that is allowed.
+async fn fill_and_store(
+    catalog: Arc<Catalog>,
+    dataset: Arc<Dataset>,
+    rows: DataFrame,
+    if_not_exists: bool,
+    caller: Caller,
+) -> Result<Option<Receipt>> {
+    let warehouse = &catalog.context.warehouse;
+    let attempt = async {
+        warehouse.prepare().await?;
+        let written = caller.while_waiting(stage(&dataset, rows)).await?.commit_for(&caller, &Mode::Append).await?;
+        caller.check()?;
+        Ok(catalog.store_table(&dataset, if_not_exists).await?.then(|| Receipt::new(Arc::clone(&dataset), written)))
+    };
+    let outcome = attempt.await;
+    let is_unused = |found: Option<Found>| found.is_none_or(|found| found.entry.id() != dataset.definition.id);
+    if !matches!(outcome, Ok(Some(_))) && warehouse.find(&dataset.name).await.is_ok_and(is_unused) {
+        _ = warehouse.delete_contents(&dataset.definition).await;
+    }
+    outcome
 }

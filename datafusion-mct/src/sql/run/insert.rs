@@ -25,7 +25,7 @@ use crate::sql::command::InsertHead;
 use crate::sql::parse::Parser;
 use crate::sql::parse::lexer::position;
 use crate::table::Table;
-use crate::write::{Mode, Staged, Written, check_writable};
+use crate::write::{Mode, Receipt, Staged, Written, check_writable};
 
 /// Each INSERT of a statement, with a query that takes in the WITH and FROM before it.
 pub(super) struct Inserts {
@@ -107,8 +107,11 @@ impl Runner {
         for (head, target, frame) in in_session {
             total.rows += insert_in_session(head, target, frame).await?;
         }
+        let mut receipts = Vec::new();
         for (staged, mode) in staged {
-            let written = staged.commit(&mode).await?;
+            receipts.push(staged.commit(mode).await?);
+        }
+        for written in receipts.into_iter().map(Receipt::claim) {
             total = Written {
                 rows: total.rows + written.rows,
                 files_added: total.files_added + written.files_added,
