@@ -77,7 +77,14 @@ impl std::fmt::Display for FaultyStore {
 #[async_trait]
 impl ObjectStore for FaultyStore {
     async fn put_opts(&self, path: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
-        self.call(self.inner.put_opts(path, payload, options)).await
+        let slowly = async {
+            // Other calls can overtake a write, as they can on a real store.
+            for _ in 0..20 {
+                tokio::task::yield_now().await;
+            }
+            self.inner.put_opts(path, payload, options).await
+        };
+        self.call(slowly).await
     }
 
     async fn put_multipart_opts(&self, path: &Path, options: PutMultipartOptions) -> Result<Box<dyn MultipartUpload>> {

@@ -9,8 +9,6 @@ use object_store::memory::InMemory;
 use crate::faults::{connect, keys, observe};
 use crate::support::{Place, eventually, files_below};
 
-const ENDLESS: &str = "SELECT value, value % 50 FROM range(10000000000)";
-
 /// The files of tables, staged ones too, without the commit records.
 async fn table_files(memory: &InMemory) -> usize {
     let all = [keys(memory, "data").await, keys(memory, "warehouse/_tables").await].concat();
@@ -58,9 +56,10 @@ async fn at_every_storage_call_a_write_is_undone_or_reported() {
 async fn no_write_to_a_disk_lands_after_the_clean_up() {
     let place = Place::on_disk();
     let session = place.session().await;
-    session.run("CREATE EXTERNAL TABLE t (n BIGINT) PARTITIONED BY (p INT) LOCATION '$DATA/t'").await;
-    for millis in 0..60 {
-        let insert = format!("INSERT INTO t {ENDLESS}");
+    for millis in 0..40 {
+        // The first file of a table is the slowest, because its folders are made and synced.
+        session.run(&format!("CREATE EXTERNAL TABLE t{millis} (n BIGINT) LOCATION '$DATA/t{millis}'")).await;
+        let insert = format!("INSERT INTO t{millis} SELECT * FROM range(10000000000)");
         assert!(tokio::time::timeout(Duration::from_millis(millis), session.run(&insert)).await.is_err());
         session.mct.wait_for_writes().await;
         assert_eq!(files_below(&place.path("data")).len(), 0, "after {millis} ms");

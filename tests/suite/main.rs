@@ -10,6 +10,7 @@ mod faults;
 mod listing;
 mod maintenance;
 mod mutation;
+mod parquet;
 mod processes;
 mod random;
 mod requests;

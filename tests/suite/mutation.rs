@@ -43,6 +43,13 @@ async fn mutated_files_are_read_or_refused_by_name() {
         );
         std::fs::remove_dir_all(place.path(&format!("data/{format}"))).unwrap();
     }
+    // Flat columns in a large group have a reader of their own.
+    let flat = "SELECT nullif(value % 50, 7) AS id, CAST(value / 500 AS VARCHAR) AS username FROM range(2100)";
+    session
+        .run(&format!("CREATE TABLE flat STORED AS PARQUET TBLPROPERTIES ('parquet.compression' = 'none') AS {flat}"))
+        .await;
+    let written = files_below(&place.path("warehouse/_tables")).into_iter().find(|(key, _)| key.contains("/part-"));
+    samples.push(("parquet", written.unwrap().1));
     samples.extend(
         [("orc", "written-hive-orc"), ("parquet", "written-spark-parquet"), ("textfile", "written-hive-text-snappy")]
             .map(|(format, case)| (format, of_case(case))),

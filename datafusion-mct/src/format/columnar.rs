@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, Int64Array, new_null_array};
+use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::datatypes::{DataType, Fields};
 use datafusion::parquet::arrow::arrow_reader::{RowSelection, RowSelector};
 use itertools::Itertools;
@@ -16,14 +17,26 @@ use super::parquet::{ParquetFile, SchemaCache, parquet_tail};
 use super::value::conform;
 use crate::bounds::{Bounds, ColumnBounds};
 use crate::definition::{Column, ColumnType, Format, keys};
-use crate::error::{ErrorKind, Result, bail, error};
+use crate::error::{Error, ErrorKind, Result, bail, error};
 use crate::storage::{FileRef, Folder};
 
 /// A group with no column to decode is counted out in batches of this many rows.
 const COUNTED_ROWS: usize = 1 << 16;
+/// Each part of a group decodes the dictionaries again.
+const FEWEST_ROWS_A_PART: usize = 1 << 16;
 
 /// Row counts with the projected columns.
 pub(super) type Batches = Box<dyn Iterator<Item = Result<(usize, Vec<ArrayRef>)>> + Send>;
+
+/// Which of some values of a column may be wanted, if that can be told.
+pub(super) type Test = Box<dyn Fn(&ArrayRef) -> Option<BooleanBuffer> + Send>;
+
+/// Tests of single columns, by name. A reader may drop any row that fails one.
+pub(crate) trait ValueTests: Send + Sync {
+    fn covers(&self, column: &str) -> bool;
+    /// `values` are of the table's type.
+    fn passes(&self, column: &str, values: ArrayRef) -> Option<BooleanBuffer>;
+}
 
 /// What a format knows of one opened file. Columns are positions in [`Self::fields`].
 pub(super) trait Footer: Send + Sync {
@@ -36,6 +49,21 @@ pub(super) trait Footer: Send + Sync {
     /// Decodes the columns of [`Selection::read`]. Only a format with pages is given `rows`.
     fn decode(&self, group: usize, rows: Option<RowSelection>, fetched: &Fetched, batch_size: usize)
     -> Result<Batches>;
+    /// Whether it can drop a group's rows before it builds them, and start at any row cheaply.
+    fn can_sift(&self, _group: usize) -> bool {
+        false
+    }
+    /// Decodes such a group, and checks its row count. Each test comes with its position in [`Selection::read`].
+    fn sift(
+        &self,
+        group: usize,
+        rows: Option<RowSelection>,
+        fetched: &Fetched,
+        batch_size: usize,
+        _tests: Vec<(usize, Test)>,
+    ) -> Result<Batches> {
+        self.decode(group, rows, fetched, batch_size)
+    }
     /// Where the bounds of the groups' pages are, if they are worth reading.
     fn page_index(&self) -> Option<Range<u64>> {
         None
@@ -97,6 +125,11 @@ impl Selection {
         }
         let read = plan.projection.iter().filter_map(|&index| sources[index]).sorted().collect();
         Ok(Self { sources, read })
+    }
+
+    /// Where one of the table's columns is among those that are decoded.
+    fn position(&self, column: usize) -> Option<usize> {
+        self.read.binary_search(&self.sources[column]?).ok()
     }
 
     /// The declared type of one of the file's columns.
@@ -237,15 +270,51 @@ impl ColumnarFile {
         selections.reduce(|a, b| a.intersection(&b)).filter(has_long_runs)
     }
 
-    pub(super) fn decode(&self, groups: Range<usize>, rows: Option<RowSelection>, fetched: Fetched) -> Batches {
+    /// Cuts a group's wanted rows into at most `parts`, to be decoded side by side.
+    pub fn divide(&self, group: usize, rows: Option<RowSelection>, parts: usize) -> Vec<Option<RowSelection>> {
+        let all = || RowSelection::from(vec![RowSelector::select(self.footer.group_rows()[group] as usize)]);
+        let selected = rows.clone().unwrap_or_else(all);
+        let (count, parts) = (selected.row_count(), parts.min(selected.row_count() / FEWEST_ROWS_A_PART));
+        if parts < 2 || !self.footer.can_sift(group) {
+            return vec![rows];
+        }
+        let part = |index: usize| {
+            let range = count * index / parts..count * (index + 1) / parts;
+            Some(selected.and_then(&RowSelection::from_consecutive_ranges(std::iter::once(range), count)))
+        };
+        (0..parts).map(part).collect()
+    }
+
+    pub(super) fn decode(
+        &self,
+        groups: Range<usize>,
+        rows: Option<RowSelection>,
+        fetched: Fetched,
+        tests: Option<Arc<dyn ValueTests>>,
+    ) -> Batches {
         let file = self.clone();
-        Box::new(groups.flat_map(move |group| {
-            file.decode_group(group, rows.clone(), &fetched)
+        let batches = groups.flat_map(move |group| {
+            file.decode_group(group, rows.clone(), &fetched, tests.as_ref())
                 .unwrap_or_else(|error| Box::new(std::iter::once(Err(error))))
+        });
+        let file = self.clone();
+        Box::new(batches.map(move |batch| {
+            let (rows, columns) = batch.map_err(|error| error.with_kind(ErrorKind::BadData))?;
+            Ok((rows, file.conform_all(rows, &columns)?))
         }))
     }
 
-    fn decode_group(&self, group: usize, rows: Option<RowSelection>, fetched: &Fetched) -> Result<Batches> {
+    fn decode_group(
+        &self,
+        group: usize,
+        rows: Option<RowSelection>,
+        fetched: &Fetched,
+        tests: Option<&Arc<dyn ValueTests>>,
+    ) -> Result<Batches> {
+        if self.footer.can_sift(group) {
+            let tests = tests.map(|tests| self.tests_by_column(tests)).unwrap_or_default();
+            return self.footer.sift(group, rows, fetched, self.plan.batch_size, tests);
+        }
         let mut left = rows.as_ref().map_or(self.footer.group_rows()[group] as usize, RowSelection::row_count);
         let mut batches: Batches = if left == 0 || self.footer.selection().read.is_empty() {
             let step = if self.plan.projection.is_empty() { COUNTED_ROWS } else { self.plan.batch_size };
@@ -253,26 +322,35 @@ impl ColumnarFile {
         } else {
             self.footer.decode(group, rows, fetched, self.plan.batch_size.min(left))?
         };
-        let file = self.clone();
         Ok(Box::new(std::iter::from_fn(move || match batches.next() {
             None if left == 0 => None,
             Some(Ok((rows, columns))) if rows <= left => {
                 left -= rows;
-                Some(file.conform_all(rows, &columns).map(|columns| (rows, columns)))
+                Some(Ok((rows, columns)))
             }
-            Some(Err(error)) => Some(Err(error.with_kind(ErrorKind::BadData))),
-            _ => Some(Err(error!(
-                BadData,
-                "the file is corrupt: its columns don't hold the rows that its footer counts"
-            ))),
+            Some(Err(error)) => Some(Err(error)),
+            _ => Some(Err(miscounted())),
         })))
     }
 
+    fn tests_by_column(&self, tests: &Arc<dyn ValueTests>) -> Vec<(usize, Test)> {
+        let of_column = |&index: &usize| {
+            let position =
+                self.footer.selection().position(index).filter(|_| tests.covers(&self.plan.columns[index].name))?;
+            let (plan, tests) = (Arc::clone(&self.plan), Arc::clone(tests));
+            let test = move |values: &ArrayRef| {
+                let Column { name, kind, .. } = &plan.columns[index];
+                tests.passes(name, conform(values, kind, &plan.rules).ok()?)
+            };
+            Some((position, Box::new(test) as Test))
+        };
+        self.plan.projection.iter().filter_map(of_column).unique_by(|(position, _)| *position).collect()
+    }
+
     fn conform_all(&self, rows: usize, decoded: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
-        let selection = self.footer.selection();
         let conform_one = |&index: &usize| {
             let column = &self.plan.columns[index];
-            match selection.sources[index].and_then(|source| selection.read.binary_search(&source).ok()) {
+            match self.footer.selection().position(index) {
                 None => Ok(new_null_array(&column.kind.arrow(), rows)),
                 Some(at) => conform(&decoded[at], &column.kind, &self.plan.rules).map_err(|error| {
                     let advice = format!(
@@ -285,6 +363,10 @@ impl ColumnarFile {
         };
         self.plan.projection.iter().map(conform_one).collect()
     }
+}
+
+pub(super) fn miscounted() -> Error {
+    error!(BadData, "the file is corrupt: its columns don't hold the rows that its footer counts")
 }
 
 fn conformed(bounds: ColumnBounds, kind: &ColumnType) -> Option<ColumnBounds> {

@@ -8,7 +8,7 @@ use datafusion::arrow::compute::concat;
 use datafusion::parquet::arrow::arrow_reader::RowSelection;
 use itertools::Itertools;
 
-use super::columnar::{Batches, ColumnarFile};
+use super::columnar::{Batches, ColumnarFile, ValueTests};
 use super::contain::contain;
 use super::fetched::Fetched;
 use super::parquet::SchemaCache;
@@ -60,6 +60,8 @@ pub(crate) struct Decoder {
     plan: Arc<ReadPlan>,
     text: Option<TextDecoder>,
     schemas: SchemaCache,
+    /// For the inputs that are opened from now on.
+    pub tests: Option<Arc<dyn ValueTests>>,
     batches: Option<Batches>,
     decoded: Vec<Vec<ArrayRef>>,
     rows: usize,
@@ -71,6 +73,7 @@ impl Decoder {
             text: TextDecoder::new(&plan),
             plan,
             schemas: SchemaCache::default(),
+            tests: None,
             batches: None,
             decoded: Vec::new(),
             rows: 0,
@@ -86,10 +89,10 @@ impl Decoder {
             (Input::File(bytes), None) => {
                 let fetched = Fetched::whole(bytes);
                 let file = contain(|| ColumnarFile::parse(&self.plan, &fetched, &mut self.schemas))?;
-                self.batches = Some(file.decode(0..file.group_count(), None, fetched));
+                self.batches = Some(file.decode(0..file.group_count(), None, fetched, self.tests.clone()));
             }
             (Input::RowGroup(file, group, rows, fetched), _) => {
-                self.batches = Some(file.decode(group..group + 1, rows, fetched))
+                self.batches = Some(file.decode(group..group + 1, rows, fetched, self.tests.clone()))
             }
             (Input::Block(_), None) => {}
         }

@@ -11,7 +11,7 @@ mod parquet;
 mod text;
 mod value;
 
-pub(crate) use columnar::ColumnarFile;
+pub(crate) use columnar::{ColumnarFile, ValueTests};
 pub(crate) use contain::contain;
 pub(crate) use decoder::{Decoder, Input, ReadPlan};
 pub(crate) use encoder::{Encoder, WritePlan};

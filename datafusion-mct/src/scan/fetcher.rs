@@ -98,8 +98,20 @@ impl Fetcher {
         let mut last = self.pruner.lock();
         match &*last {
             Some(pruner) if pruner.generation == self.scan.filter.generation() => Ok(Arc::clone(pruner)),
-            _ => Ok(Arc::clone(last.insert(Arc::new(self.scan.filter.pruner()?)))),
+            _ => Ok(Arc::clone(last.insert(Arc::new(self.scan.filter.pruner_for(self.scan.size)?)))),
         }
+    }
+
+    /// Joins poll their small sides one after another, so a store's latency would add up for each of them.
+    pub fn is_worth_starting_early(&self) -> bool {
+        let Scan { dataset, size, filter, cautious, .. } = &*self.scan;
+        let may_skip_files_later = size.files > 1 && filter.generation() != 0;
+        let is_small = size.files <= FEW_FILES && size.bytes as usize <= self.most_bytes / 8;
+        is_small
+            && !dataset.location.is_local()
+            && !cautious
+            && !may_skip_files_later
+            && tokio::runtime::Handle::try_current().is_ok()
     }
 
     pub async fn run(self: Arc<Self>) -> Result<()> {
@@ -260,6 +272,9 @@ impl Fetcher {
         let mut opened = ColumnarFile::open(plan, folder, file).await?;
         self.metrics.spent(opened.take_cost());
         let (mut reads, mut wanted) = (Tasks::new(), (None, Vec::new()));
+        // With few groups to a partition, some partitions would idle while the last ones are decoded.
+        let is_short_of_groups = (self.scan.size.files as usize).max(opened.group_count()) < 8 * self.scan.partitions;
+        let parts = if is_short_of_groups { self.scan.partitions } else { 1 };
         for group in (0..opened.group_count()).filter(|&group| share.includes(group)) {
             let pruner = self.pruner()?;
             if wanted.0 != Some(pruner.generation) {
@@ -287,7 +302,11 @@ impl Fetcher {
             reads.spawn(async move {
                 let mut fetched = opened.fetch(&folder, &file, group, rows.as_ref()).await?;
                 fetcher.metrics.spent(fetched.take_cost());
-                fetcher.queue.deliver(ticket, work(Input::RowGroup(opened, group, rows, fetched)));
+                let mut ticket = Some(ticket);
+                for rows in opened.divide(group, rows, parts) {
+                    let ticket = if let Some(first) = ticket.take() { first } else { fetcher.queue.admit(0).await };
+                    fetcher.queue.deliver(ticket, work(Input::RowGroup(opened.clone(), group, rows, fetched.clone())));
+                }
                 Ok(())
             });
             wait_until(&mut reads, in_flight).await?;

@@ -1,26 +1,28 @@
 //! Decides which chunks, files and row groups a scan's predicates rule out.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch};
-use datafusion::arrow::compute::{and, cast, prep_null_mask_filter};
-use datafusion::arrow::datatypes::{DataType, SchemaRef};
+use datafusion::arrow::buffer::BooleanBuffer;
+use datafusion::arrow::compute::{and, cast};
+use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::common::pruning::PruningStatistics;
 use datafusion::common::{Column, ScalarValue};
+use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::utils::{collect_columns, reassign_expr_columns};
-use datafusion::physical_expr::{PhysicalExpr, conjunction_opt, split_conjunction};
+use datafusion::physical_expr::{PhysicalExpr, conjunction_opt, expressions, split_conjunction};
 use datafusion::physical_expr_common::physical_expr::{snapshot_generation, snapshot_physical_expr};
 use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicateBuilder};
 use itertools::Itertools;
 
+use super::Size;
 use crate::bounds::Bounds;
 use crate::dataset::Dataset;
 use crate::error::Result;
+use crate::format::ValueTests;
 use crate::layout::Scope;
 use crate::manifest::{Chunk, Manifest};
-use datafusion::logical_expr::Operator;
-use datafusion::physical_expr::expressions;
 
 /// The most values of an IN list that bounds are tested against. The work grows with its square.
 const LONG_LIST: usize = 200;
@@ -37,8 +39,6 @@ pub(crate) struct FileFilter {
     pub exact: Vec<Predicate>,
     /// The scan may skip what fails these. Dynamic ones tighten while it runs.
     pub hints: Vec<Predicate>,
-    /// Whether skipping files repays testing their bounds against each of a join's keys, which takes milliseconds.
-    pub has_many_files: bool,
 }
 
 impl FileFilter {
@@ -48,7 +48,6 @@ impl FileFilter {
             data_columns: dataset.definition.columns.len(),
             exact: Vec::new(),
             hints: Vec::new(),
-            has_many_files: true,
         }
     }
 
@@ -99,8 +98,19 @@ impl FileFilter {
 
     /// The predicates as they stand now.
     pub fn pruner(&self) -> Result<Pruner> {
+        self.pruner_for(Size::default())
+    }
+
+    /// Testing bounds against each of a join's keys takes milliseconds, which only many files to skip can repay.
+    pub fn pruner_for(&self, size: Size) -> Result<Pruner> {
         let generation = self.generation();
         let current: Vec<Predicate> = self.hints.iter().cloned().map(snapshot_physical_expr).try_collect()?;
+        let of_rows = self.hints.iter().zip(&current).filter(|(hint, _)| may_test_rows(hint, &self.schema));
+        let of_rows = of_rows.map(|(_, current)| current).chain(&self.exact).flat_map(split_conjunction);
+        let of_column = |test: &Predicate| {
+            Some((collect_columns(test).iter().exactly_one().ok()?.name().to_owned(), Arc::clone(test)))
+        };
+        let value_tests = of_rows.filter_map(of_column).into_group_map();
         let (on_keys, on_data): (Vec<_>, Vec<_>) =
             current.iter().flat_map(split_conjunction).cloned().partition(|hint| self.keys_needed(hint).is_some());
         let by_bounds = |predicates: Vec<Predicate>, longest_list| {
@@ -117,11 +127,9 @@ impl FileFilter {
             key_columns: columns(&all_on_keys),
             data_columns: columns(&on_data),
             keys_by_bounds: by_bounds(all_on_keys, if generation == 0 { LONG_LIST } else { SHORT_LIST }),
-            data_by_bounds: by_bounds(
-                on_data,
-                if generation == 0 || self.has_many_files { LONG_LIST } else { SHORT_LIST },
-            ),
+            data_by_bounds: by_bounds(on_data, if generation == 0 || size.files > 32 { LONG_LIST } else { SHORT_LIST }),
             key_hints: on_keys,
+            value_tests,
         })
     }
 }
@@ -135,6 +143,34 @@ pub(crate) struct Pruner {
     data_by_bounds: Option<Arc<PruningPredicate>>,
     key_columns: Vec<String>,
     data_columns: Vec<String>,
+    /// The parts of the predicates that test one column, by its name.
+    value_tests: HashMap<String, Vec<Predicate>>,
+}
+
+/// A join's bounds and its keys need not agree on NaN and -0.0.
+pub(super) fn may_test_rows(hint: &Predicate, schema: &Schema) -> bool {
+    let is_float = |name: &str| schema.field_with_name(name).is_ok_and(|field| field.data_type().is_floating());
+    snapshot_generation(hint) == 0 || !collect_columns(hint).iter().any(|column| is_float(column.name()))
+}
+
+/// The rows for which a predicate is true. `None` if it fails, or needs a column that they lack.
+fn passing(predicate: &Predicate, rows: &RecordBatch) -> Option<BooleanBuffer> {
+    let predicate = reassign_expr_columns(Arc::clone(predicate), rows.schema_ref()).ok()?;
+    let outcome = predicate.evaluate(rows).ok()?.into_array(rows.num_rows()).ok()?;
+    let (values, nulls) = outcome.as_boolean_opt()?.clone().into_parts();
+    Some(nulls.map_or_else(|| values.clone(), |nulls| &values & nulls.inner()))
+}
+
+impl ValueTests for Pruner {
+    fn covers(&self, column: &str) -> bool {
+        self.value_tests.contains_key(column)
+    }
+
+    /// Each predicate is checked again on the rows, so one that fails here is only passed over.
+    fn passes(&self, column: &str, values: ArrayRef) -> Option<BooleanBuffer> {
+        let values = RecordBatch::try_from_iter_with_nullable([(column, values, true)]).ok()?;
+        self.value_tests.get(column)?.iter().filter_map(|test| passing(test, &values)).reduce(|a, b| &a & &b)
+    }
 }
 
 impl Pruner {
@@ -154,17 +190,6 @@ impl Pruner {
 
     /// Which rows of partition values are wanted. A predicate on a key that the batch lacks rules nothing out.
     pub fn keep_partitions(&self, values: &RecordBatch) -> Result<BooleanArray> {
-        let evaluate = |predicate: &Predicate| -> Result<Option<BooleanArray>> {
-            let Ok(predicate) = reassign_expr_columns(Arc::clone(predicate), values.schema_ref()) else {
-                return Ok(None);
-            };
-            let outcome = cast(&predicate.evaluate(values)?.into_array(values.num_rows())?, &DataType::Boolean)?;
-            Ok(Some(if outcome.null_count() > 0 {
-                prep_null_mask_filter(outcome.as_boolean())
-            } else {
-                outcome.as_boolean().clone()
-            }))
-        };
         let mut keep = BooleanArray::from(vec![true; values.num_rows()]);
         for predicate in &self.exact {
             // As in a conjunction, a row that one predicate rejects can't make the next one fail.
@@ -179,8 +204,8 @@ impl Pruner {
                 .collect();
         }
         // A hint is checked again above the scan, so one that fails here is only passed over.
-        for passes in self.key_hints.iter().filter_map(|hint| evaluate(hint).ok().flatten()) {
-            keep = and(&keep, &passes)?;
+        for passes in self.key_hints.iter().filter_map(|hint| passing(hint, values)) {
+            keep = and(&keep, &passes.into())?;
         }
         Ok(keep)
     }

@@ -29,11 +29,15 @@ pub(super) struct Run {
 }
 
 impl Run {
+    /// Most scans wait for the first poll, by which time a join has set its dynamic filter.
     pub fn new(fetcher: Fetcher) -> Self {
-        Self { fetcher: Arc::new(fetcher), task: OnceLock::new() }
+        let run = Self { fetcher: Arc::new(fetcher), task: OnceLock::new() };
+        if run.fetcher.is_worth_starting_early() {
+            run.start();
+        }
+        run
     }
 
-    /// Reading waits for the first poll, by which time a join has set its dynamic filter.
     fn start(&self) {
         struct Ending(Arc<Fetcher>);
         impl Drop for Ending {
@@ -129,14 +133,15 @@ impl Reader {
                 (None, None) => queue.take().await?,
             };
             match taken {
-                Some((work, ticket)) => self.current = Some((Self::begin(work)?, ticket)),
+                Some((work, ticket)) => self.current = Some((self.begin(work)?, ticket)),
                 None if self.deadline.take().is_some() => self.short_batches.finish_buffered_batch()?,
                 None => return Ok(None),
             }
         }
     }
 
-    fn begin(work: Work) -> Result<Current> {
+    fn begin(&mut self, work: Work) -> Result<Current> {
+        self.decoder.tests = Some(self.run.fetcher.pruner()?);
         Ok(match work {
             Work::Files(slice, inputs) => Current::Files { slice, inputs: inputs.into_iter(), open: None },
             Work::Counted(slice) => {
@@ -145,6 +150,7 @@ impl Reader {
             }
             Work::Copy(plan, key, input) => {
                 let mut decoder = Box::new(Decoder::new(Arc::clone(&plan.read)));
+                decoder.tests = self.decoder.tests.clone();
                 decoder.open(*input, &key)?;
                 Current::Copy { plan, key, decoder }
             }

@@ -7,9 +7,10 @@ use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::arrow::compute::filter_record_batch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::physical_expr::PhysicalExpr;
-use datafusion::physical_expr::utils::{collect_columns, reassign_expr_columns};
+use datafusion::physical_expr::utils::reassign_expr_columns;
 use datafusion::physical_expr_common::physical_expr::snapshot_generation;
 
+use super::filter::may_test_rows;
 use crate::error::Result;
 
 const LONGEST_REST: usize = 64;
@@ -34,16 +35,10 @@ impl Sieve {
     /// Takes the dynamic ones of a scan's hints. A fixed one is tested just above the scan anyway.
     pub fn new(hints: &[Arc<dyn PhysicalExpr>], output: &SchemaRef) -> Self {
         let dynamic = hints.iter().filter(|hint| snapshot_generation(hint) != 0);
-        let predicates = dynamic.filter_map(|hint| reassign_expr_columns(Arc::clone(hint), output).ok());
-        // A join's bounds and its keys need not agree on NaN and -0.0.
-        let has_float = |predicate: &Arc<dyn PhysicalExpr>| {
-            let is_float =
-                |index: usize| output.fields().get(index).is_none_or(|field| field.data_type().is_floating());
-            collect_columns(predicate).iter().any(|column| is_float(column.index()))
-        };
+        let usable = dynamic.filter(|hint| may_test_rows(hint, output));
         Self(
-            predicates
-                .filter(|it| !has_float(it))
+            usable
+                .filter_map(|hint| reassign_expr_columns(Arc::clone(hint), output).ok())
                 .map(|predicate| Test { predicate, rest: 0, last_rest: 0, price: 0.0 })
                 .collect(),
         )

@@ -51,10 +51,8 @@ impl Request<'_> {
     ) -> Result<ScanSource> {
         let outputs = self.columns.iter().copied().map(Output::Column).collect();
         let exact = exact && self.filter.hints.is_empty();
-        let mut filter = self.filter;
-        filter.has_many_files = work.files > 32;
         let scan = Scan {
-            filter,
+            filter: self.filter,
             cautious: self.has_limit,
             ..Scan::new(self.dataset, inventory, outputs, work, self.options)
         };

@@ -1,0 +1,254 @@
+//! A Parquet file's footer, statistics and row groups.
+
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use datafusion::arrow::array::{Array, Int64Array, UInt64Array};
+use datafusion::arrow::datatypes::Fields;
+use datafusion::parquet::arrow::FieldLevels;
+use datafusion::parquet::arrow::arrow_reader::statistics::StatisticsConverter;
+use datafusion::parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowSelection, RowSelector};
+use datafusion::parquet::basic::Type as PhysicalType;
+use datafusion::parquet::column::page::PageReader;
+use datafusion::parquet::errors::Result as ParquetResult;
+use datafusion::parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
+use datafusion::parquet::file::page_index::offset_index::PageLocation;
+use datafusion::parquet::file::serialized_reader::SerializedPageReader;
+use itertools::Itertools;
+
+use super::flat_column::{FlatColumn, ValueDecoder};
+use super::mapping::{Mapping, SchemaCache};
+use super::sifter::Sifter;
+use super::source::Group;
+use super::times::WriterTimes;
+use crate::bounds::ColumnBounds;
+use crate::error::{Result, bail};
+use crate::format::columnar::{Batches, Footer, Selection, Test};
+use crate::format::decoder::ReadPlan;
+use crate::format::fetched::Fetched;
+use crate::storage::{FileRef, Folder};
+
+/// In a smaller group, a dictionary is about as long as its column.
+const FEWEST_ROWS_TO_SIFT: u64 = 2048;
+/// Smaller groups are decoded in less time than their page index is read.
+const FEWEST_ROWS_IN_PAGES: u64 = 30_000;
+const LARGEST_PAGE_INDEX: u64 = 16 << 20;
+
+pub(in crate::format) struct ParquetFile {
+    metadata: Arc<ParquetMetaData>,
+    mapping: Arc<Mapping>,
+    group_rows: Vec<u64>,
+    times: WriterTimes,
+    /// The metadata again, with its page index.
+    indexed: OnceLock<Option<ParquetMetaData>>,
+}
+
+/// Reads a Parquet file's footer.
+pub(crate) async fn parquet_tail(folder: &Folder, file: &FileRef) -> Result<Fetched> {
+    Fetched::tail_of(folder, file, ParquetFile::tail_length).await
+}
+
+impl ParquetFile {
+    fn tail_length(tail: &Fetched) -> Result<u64> {
+        match tail.tail(8).as_deref() {
+            Ok(&[a, b, c, d, b'P', b'A', b'R', b'1']) => Ok(8 + u64::from(u32::from_le_bytes([a, b, c, d]))),
+            Ok([.., b'P', b'A', b'R', b'E']) => bail!(BadData, "the file is encrypted Parquet, which is not supported"),
+            _ => bail!(BadData, "the file is not Parquet, or is cut off: it doesn't end with PAR1"),
+        }
+    }
+
+    pub fn parse(plan: &ReadPlan, tail: &Fetched, cache: &mut SchemaCache) -> Result<Self> {
+        let footer = tail.tail(Self::tail_length(tail)?)?;
+        let metadata = ParquetMetaDataReader::decode_metadata(&footer[..footer.len() - 8])?;
+        let file = metadata.file_metadata();
+        let group_rows: Vec<u64> = metadata.row_groups().iter().map(|group| group.num_rows() as u64).collect();
+        if group_rows.iter().map(|&rows| u128::from(rows)).sum::<u128>() != file.num_rows() as u128 {
+            bail!(BadData, "the file is corrupt: its row groups don't add up to its row count");
+        }
+        Ok(Self {
+            times: WriterTimes::of(&metadata)?,
+            mapping: cache.mapping(plan, file.schema_descr_ptr())?,
+            metadata: Arc::new(metadata),
+            group_rows,
+            indexed: OnceLock::new(),
+        })
+    }
+
+    /// Known once the page index has been read, and never empty.
+    fn page_locations(&self, group: usize, leaf: usize) -> Option<&Vec<PageLocation>> {
+        let offsets = self.indexed.get()?.as_ref()?.offset_index()?;
+        Some(offsets.get(group)?.get(leaf)?.page_locations()).filter(|pages| !pages.is_empty())
+    }
+
+    /// With `is_sparse`, only some of the pages were fetched.
+    fn page_reader(
+        &self,
+        group: usize,
+        leaf: usize,
+        bytes: &Arc<Fetched>,
+        is_sparse: bool,
+    ) -> ParquetResult<Box<dyn PageReader>> {
+        let (column, rows) = (self.metadata.row_group(group).column(leaf), self.group_rows[group] as usize);
+        let locations = self.page_locations(group, leaf).filter(|_| is_sparse).cloned();
+        Ok(Box::new(SerializedPageReader::new(Arc::clone(bytes), column, rows, locations)?))
+    }
+
+    fn levels_to_sift(&self, group: usize) -> Option<&[Arc<FieldLevels>]> {
+        (self.group_rows[group] >= FEWEST_ROWS_TO_SIFT)
+            .then(|| self.mapping.dense_levels())?
+            .filter(|levels| !levels.is_empty())
+    }
+
+    /// Reads a column's statistics, if they can be trusted. The flag says whether its bounds are values of it.
+    fn converter(&self, column: usize, without_nan: bool) -> Option<(StatisticsConverter<'_>, bool)> {
+        let (schema, field) = (&self.mapping.schema, &self.mapping.fields[column]);
+        let leaf = (0..schema.num_columns()).find(|&leaf| schema.get_column_root_idx(leaf) == column)?;
+        let is_bytes = match schema.column(leaf).physical_type() {
+            PhysicalType::INT96 => return None,
+            PhysicalType::FLOAT | PhysicalType::DOUBLE if !without_nan => return None,
+            _ if field.data_type().is_temporal() && !self.times.are_plain() => return None,
+            physical => matches!(physical, PhysicalType::BYTE_ARRAY | PhysicalType::FIXED_LEN_BYTE_ARRAY),
+        };
+        let all = self.metadata.row_groups().iter().filter_map(|group| group.column(leaf).statistics());
+        let mut all = all.filter(|found| found.min_bytes_opt().is_some());
+        // The old fields compare bytes as signed.
+        if is_bytes && all.clone().any(|statistics| statistics.is_min_max_deprecated()) {
+            return None;
+        }
+        let whole = !field.data_type().is_string() || all.all(|it| it.min_is_exact() && it.max_is_exact());
+        let converter = StatisticsConverter::from_column_index(leaf, field, schema).ok()?;
+        Some((converter.with_missing_null_counts_as_zero(false), whole && !field.data_type().is_floating()))
+    }
+}
+
+impl Footer for ParquetFile {
+    fn fields(&self) -> &Fields {
+        &self.mapping.fields
+    }
+
+    fn group_rows(&self) -> &[u64] {
+        &self.group_rows
+    }
+
+    fn selection(&self) -> &Selection {
+        &self.mapping.selection
+    }
+
+    fn ranges(&self, group: usize, rows: Option<&RowSelection>, _: &Fetched) -> Result<Vec<Range<u64>>> {
+        let of_leaf = |&leaf: &usize| {
+            let (start, length) = self.metadata.row_group(group).column(leaf).byte_range();
+            let (dictionary_end, pages) = match rows.zip(self.page_locations(group, leaf)) {
+                Some((rows, pages)) => (pages[0].offset as u64, rows.scan_ranges(pages)),
+                None => (start.saturating_add(length), Vec::new()),
+            };
+            std::iter::once(start..dictionary_end).chain(pages)
+        };
+        Ok(self.mapping.leaves.iter().flat_map(of_leaf).collect())
+    }
+
+    fn group_bytes(&self, group: usize) -> u64 {
+        let columns = self.metadata.row_group(group).columns();
+        self.mapping
+            .leaves
+            .iter()
+            .filter_map(|&leaf| columns.get(leaf))
+            .fold(0, |sum, column| sum.saturating_add(column.compressed_size() as u64))
+    }
+
+    fn decode(
+        &self,
+        group: usize,
+        rows: Option<RowSelection>,
+        fetched: &Fetched,
+        batch_size: usize,
+    ) -> Result<Batches> {
+        let (bytes, is_sparse) = (Arc::new(fetched.clone()), rows.is_some());
+        let source = Group {
+            metadata: &self.metadata,
+            index: group,
+            pages: &|leaf| self.page_reader(group, leaf, &bytes, is_sparse),
+        };
+        let reader =
+            ParquetRecordBatchReader::try_new_with_row_groups(&self.mapping.levels, &source, batch_size, rows)?;
+        Ok(self.times.restore_all(reader.map(|batch| Ok(batch.map(|batch| (batch.num_rows(), batch.into_parts().1))?))))
+    }
+
+    fn can_sift(&self, group: usize) -> bool {
+        self.levels_to_sift(group).is_some()
+    }
+
+    fn sift(
+        &self,
+        group: usize,
+        rows: Option<RowSelection>,
+        fetched: &Fetched,
+        batch_size: usize,
+        tests: Vec<(usize, Test)>,
+    ) -> Result<Batches> {
+        let (bytes, total, times) = (Arc::new(fetched.clone()), self.group_rows[group] as usize, self.times);
+        let Mapping { schema, fields, leaves, .. } = &*self.mapping;
+        let open = |(&leaf, levels): (&usize, &Arc<FieldLevels>)| {
+            let data_type = fields[schema.get_column_root_idx(leaf)].data_type().clone();
+            let decoder =
+                ValueDecoder { metadata: Arc::clone(&self.metadata), group, levels: Arc::clone(levels), data_type };
+            let pages = self.page_reader(group, leaf, &bytes, rows.is_some())?;
+            Ok(FlatColumn::new(pages, decoder, schema.column(leaf).max_def_level() > 0, total))
+        };
+        let columns =
+            leaves.iter().zip(self.levels_to_sift(group).unwrap_or_default()).map(open).collect::<Result<_>>()?;
+        let restoring = |(column, test): (usize, Test)| {
+            (column, Box::new(move |values: &_| test(&times.restore(values).ok()?)) as Test)
+        };
+        let runs = rows.map_or_else(|| vec![RowSelector::select(total)], Vec::from);
+        let mut sifter = Sifter::new(columns, tests.into_iter().map(restoring).collect(), runs, batch_size);
+        Ok(times.restore_all(std::iter::from_fn(move || sifter.next().transpose())))
+    }
+
+    fn bounds(&self, column: usize, without_nan: bool) -> Option<(ColumnBounds, bool)> {
+        let ((converter, is_exact), groups) = (self.converter(column, without_nan)?, self.metadata.row_groups());
+        let (min, max) = (converter.row_group_mins(groups).ok()?, converter.row_group_maxes(groups).ok()?);
+        Some((ColumnBounds { min, max, nulls: signed(&converter.row_group_null_counts(groups).ok()?) }, is_exact))
+    }
+
+    fn page_index(&self) -> Option<Range<u64>> {
+        self.group_rows.iter().find(|&&rows| rows >= FEWEST_ROWS_IN_PAGES)?;
+        let parts = self.metadata.row_groups().iter().flat_map(RowGroupMetaData::columns).flat_map(|column| {
+            [
+                column.column_index_offset().zip(column.column_index_length()),
+                column.offset_index_offset().zip(column.offset_index_length()),
+            ]
+        });
+        let ends =
+            parts.flatten().flat_map(|(start, length)| [start as u64, start.saturating_add(length.into()) as u64]);
+        let (start, end) = ends.minmax().into_option()?;
+        (end - start <= LARGEST_PAGE_INDEX).then_some(start..end)
+    }
+
+    fn pages(
+        &self,
+        group: usize,
+        column: usize,
+        without_nan: bool,
+        tail: &Fetched,
+    ) -> Option<(Int64Array, ColumnBounds)> {
+        let (converter, _) = self.converter(column, without_nan)?;
+        let read_index = || {
+            let reader = ParquetMetaDataReader::new_with_metadata(ParquetMetaData::clone(&self.metadata));
+            let mut reader = reader.with_page_index_policy(PageIndexPolicy::Optional);
+            reader.read_page_indexes(tail).and_then(|()| reader.finish()).ok()
+        };
+        let indexed = self.indexed.get_or_init(read_index).as_ref()?;
+        let (bounds, offsets) = (indexed.column_index()?, indexed.offset_index()?);
+        let starts = self.page_locations(group, converter.parquet_column_index()?)?;
+        let edges = starts.iter().map(|page| page.first_row_index).chain([self.group_rows[group] as i64]).collect_vec();
+        let min = converter.data_page_mins(bounds, offsets, [&group]).ok()?;
+        let max = converter.data_page_maxes(bounds, offsets, [&group]).ok()?;
+        let nulls = signed(&converter.data_page_null_counts(bounds, offsets, [&group]).ok()?);
+        let is_sound = edges[0] == 0 && edges.is_sorted() && [min.len(), max.len(), nulls.len()] == [starts.len(); 3];
+        is_sound.then(|| (edges.windows(2).map(|pair| pair[1] - pair[0]).collect(), ColumnBounds { min, max, nulls }))
+    }
+}
+
+fn signed(counts: &UInt64Array) -> Int64Array {
+    counts.unary(|count| count as i64)
+}

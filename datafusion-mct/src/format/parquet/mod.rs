@@ -1,0 +1,17 @@
+//! Reads Parquet.
+//!
+//! Arrow's reader decodes all values. For large groups of flat columns, the NULLs and dictionary keys
+//! are read here instead, so that a filter tests each distinct value once and only its rows are built.
+
+mod file;
+mod flat_column;
+mod hybrid;
+mod mapping;
+mod sifter;
+mod source;
+mod stretch;
+mod times;
+
+pub(super) use file::ParquetFile;
+pub(crate) use file::parquet_tail;
+pub(super) use mapping::SchemaCache;
