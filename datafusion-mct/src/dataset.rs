@@ -138,6 +138,19 @@ impl Dataset {
         }
     }
 
+    /// The latest snapshot, after making the cache if CREATE was cut off before it did.
+    pub async fn latest_or_create(&self) -> Result<Arc<Snapshot>> {
+        let manifest = &self.cached()?.manifest;
+        if let Some(latest) = manifest.log.latest().await? {
+            return Ok(latest);
+        }
+        let found = self.context.warehouse.find(&self.name).await?;
+        if found.is_none_or(|found| found.entry.id() != self.definition.id) {
+            bail!(NotFound, "{} was dropped meanwhile", self.name);
+        }
+        manifest.create().await
+    }
+
     pub fn columns_named<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> impl Iterator<Item = &Column> {
         let names: HashSet<&str> = names.into_iter().collect();
         self.definition

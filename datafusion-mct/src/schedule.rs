@@ -150,7 +150,9 @@ impl Agenda {
             };
             item.next = None;
             self.running.spawn(async move {
-                let outcome = attend(&dataset, compacted, &context).await.unwrap_or_else(|error| {
+                // As a task of its own, even a panic is an error to try again after.
+                let attending = SpawnedTask::spawn(attend(Arc::clone(&dataset), compacted, context));
+                let outcome = async { attending.await? }.await.unwrap_or_else(|error| {
                     dataset.host().notice(format!("Scheduled work failed, and will be tried again: {error}"));
                     (Some(dataset.host().now() + RECHECK), compacted)
                 });
@@ -160,7 +162,8 @@ impl Agenda {
     }
 }
 
-async fn attend(dataset: &Arc<Dataset>, compacted: Option<u64>, context: &Arc<TaskContext>) -> Result<Outcome> {
+async fn attend(dataset: Arc<Dataset>, compacted: Option<u64>, context: Arc<TaskContext>) -> Result<Outcome> {
+    let (dataset, context) = (&dataset, &context);
     let (cache, next) = (dataset.cached()?, refresh_if_due(dataset, context).await?);
     if !cache.options.compaction {
         return Ok((next, None));

@@ -44,6 +44,13 @@ impl FaultyStore {
         self.calls.load(Ordering::SeqCst)
     }
 
+    /// Ends once the call with this number has begun.
+    pub async fn reach(&self, call: usize) {
+        while self.calls() <= call {
+            tokio::task::yield_now().await;
+        }
+    }
+
     async fn call<T>(&self, effect: impl Future<Output = Result<T>>) -> Result<T> {
         let (call, fault) = (self.calls.fetch_add(1, Ordering::SeqCst), *self.fault.lock());
         // Lets other tasks in, as a real store's latency would.

@@ -31,12 +31,7 @@ async fn at_every_storage_call_a_write_is_undone_or_reported() {
             let memory = Arc::new(start.fork());
             let (session, store) = connect(&memory).await;
             store.arm(None);
-            let reached = async {
-                while store.calls() <= call {
-                    tokio::task::yield_now().await;
-                }
-            };
-            tokio::select! { biased; _ = session.run(statement) => break, () = reached => {} }
+            tokio::select! { biased; _ = session.run(statement) => break, () = store.reach(call) => {} }
             session.mct.wait_for_writes().await;
             let left = (observe(&memory, &queries).await, table_files(&memory).await);
             let (rows, files) = if session.take_notices().contains("committed before its statement stopped") {

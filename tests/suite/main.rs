@@ -12,6 +12,7 @@ mod maintenance;
 mod mutation;
 mod parquet;
 mod processes;
+mod races;
 mod random;
 mod requests;
 mod schedule;

@@ -96,3 +96,34 @@ async fn show_create_table_makes_the_same_table() {
         session.run("DROP TABLE t").await;
     }
 }
+
+/// The record that a write leaves if it is killed just after a step.
+fn forget_steps_after(place: &Place, step: &str) {
+    let records = files_below(&place.path("data/t/_mct/commits"));
+    let later = records.iter().rev().take_while(|(_, record)| !String::from_utf8_lossy(record).contains(step));
+    later.for_each(|(name, _)| std::fs::remove_file(place.path("data/t/_mct/commits").join(name)).unwrap());
+}
+
+#[tokio::test]
+async fn a_replaced_file_stays_replaced_when_its_permissions_or_links_change() {
+    let place = Place::on_disk();
+    place.write("t/old", "1").await;
+    std::fs::hard_link(place.path("data/t/old"), place.path("backup")).unwrap();
+    let session = place.session().await;
+    session.run("CREATE EXTERNAL TABLE t (n INT) LOCATION '$DATA/t'; INSERT OVERWRITE TABLE t VALUES (2)").await;
+    forget_steps_after(&place, "committed");
+    std::fs::hard_link(place.path("backup"), place.path("data/t/old")).unwrap();
+    assert_eq!(session.run("SELECT n FROM t").await, ["2"]);
+    assert_eq!(session.sorted("INSERT INTO t VALUES (3); SELECT n FROM t").await, ["2", "3"]);
+    assert!(!place.path("data/t/old").exists());
+}
+
+#[tokio::test]
+async fn a_refused_upload_shows_the_stores_code_and_not_its_body() {
+    let place = Place::on_mock(mct_tests::Dialect::S3).await;
+    let session = place.session().await;
+    session.run("CREATE EXTERNAL TABLE t (n INT) LOCATION '$DATA/t'").await;
+    place.mock().behave(|behaviour| behaviour.is_read_only = true);
+    let error = session.error("INSERT INTO t VALUES (1)").await.to_string();
+    assert!(error.contains("the store answered AccessDenied") && !error.contains('<'), "{error}");
+}

@@ -162,7 +162,7 @@ fn taken_or_free(name: &TableName, taken: bool, allowed: bool) -> Result<bool> {
 /// The definition is the commit point. If this fails, the first refresh makes the cache.
 async fn make_cache(dataset: &Dataset) {
     if let Some(cache) = &dataset.cache
-        && let Err(error) = cache.manifest.latest_or_create().await
+        && let Err(error) = cache.manifest.create().await
     {
         tracing::warn!("the cache of {} is left for its first refresh to make: {error}", dataset.name);
     }

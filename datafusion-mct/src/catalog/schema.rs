@@ -83,7 +83,7 @@ impl SchemaProvider for StoredSchema {
             Some(Entry::Table(definition)) => {
                 Some(Arc::new(Table::new(Dataset::new(&self.catalog.context, name, definition)?)))
             }
-            Some(Entry::View(definition)) => Some(Arc::new(self.catalog.plan_view(&name, &definition).await?)),
+            Some(Entry::View(definition)) => Some(Arc::new(self.catalog.plan_view(&name, &definition).await?.0)),
             None => None,
         })
     }

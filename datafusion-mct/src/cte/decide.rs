@@ -163,6 +163,10 @@ impl Shape {
     }
 }
 
+pub(super) fn may_differ_each_run(plan: &LogicalPlan) -> Result<bool> {
+    Shape::of(plan).map(|shape| (shape.volatile || shape.limits) && !shape.dependent)
+}
+
 fn is_aggregate(plan: &LogicalPlan) -> bool {
     match plan {
         LogicalPlan::Aggregate(_) | LogicalPlan::Distinct(_) => true,

@@ -19,8 +19,9 @@ pub(crate) struct Mark {
     pub hint: Option<CteAsMaterialized>,
 }
 
+/// As with tables, quotes don't make case matter.
 fn normal(name: &Ident) -> String {
-    if name.quote_style.is_some() { name.value.clone() } else { name.value.to_lowercase() }
+    name.value.to_lowercase()
 }
 
 fn bare(name: &ObjectName) -> Option<&Ident> {

@@ -83,6 +83,9 @@ pub(crate) struct ValueRules {
     pub bad_is_null: bool,
     /// Extra spellings of dates and times, in chrono's notation.
     pub time_formats: Vec<String>,
+    /// The values are being inserted: a float may be rounded, and no field of a struct may be dropped.
+    #[serde(skip)]
+    pub is_insert: bool,
 }
 
 /// The compression of the files that we write.
@@ -273,6 +276,7 @@ impl ValueRules {
     pub fn parse(properties: &Properties) -> Result<Self> {
         let patterns = properties.get(keys::TIME_FORMATS).into_iter().flat_map(|list| list.split(','));
         Ok(Self {
+            is_insert: false,
             bad_is_null: properties.choice(&[keys::BAD_VALUE], &[("error", false), ("null", true)])?.unwrap_or(false),
             time_formats: patterns.map(|pattern| chrono_pattern(pattern.trim())).collect::<Result<_>>()?,
         })

@@ -98,6 +98,9 @@ pub(crate) struct ViewDefinition {
     /// Where the query's unqualified names are looked up.
     pub current_schema: SchemaName,
     pub column_names: Vec<String>,
+    /// The query's columns when the view was made, so that a `*` takes no later ones.
+    #[serde(default)]
+    pub sources: Vec<String>,
     pub comment: Option<String>,
 }
 

@@ -8,4 +8,4 @@ mod record;
 pub(crate) use listing::{Listing, Scope, check_location, list_table};
 pub(crate) use membership::Skipped;
 pub(crate) use partitions::{DEFAULT_PARTITION, Layout, PartitionValues, split_segment};
-pub(crate) use record::{Record, Step, WriteLog, file_name_of_write};
+pub(crate) use record::{Record, Step, WriteLog, file_name_of_write, is_removed};

@@ -128,7 +128,7 @@ impl Layout {
         for (key, values) in self.keys.iter().zip(values) {
             let (start, mut text) = (folder.len(), Vec::new());
             if values.is_valid(row) {
-                Spelling::new(values)?.write(row, &mut text)?;
+                Spelling::for_table(values, &self.rules)?.write(row, &mut text)?;
             }
             escape(&key.name, &mut folder);
             folder.push('=');

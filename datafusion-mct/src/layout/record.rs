@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::definition::{FORMAT_VERSION, check_format_version};
 use crate::error::{Result, bail};
-use crate::storage::{FileList, Folder, Register, Revision};
+use crate::storage::{FileList, Folder, Register, Revision, content_tag};
 
 const MARKER: &str = "_mct/written";
 
@@ -44,6 +44,11 @@ pub(crate) fn file_name_of_write(write: &str, number: usize, extension: &str) ->
     format!("part-{write}-{number:05}.{extension}")
 }
 
+/// Whether a listed file is one that a commit replaced, and not a newer one of the same name.
+pub(crate) fn is_removed(removed: &HashMap<String, Option<String>>, files: &FileList, row: usize) -> bool {
+    removed.get(files.key(row)).is_some_and(|etag| etag.as_deref().map(content_tag) == files.etag(row).map(content_tag))
+}
+
 fn write_of(key: &str) -> Option<&str> {
     Some(key.rsplit('/').next()?.strip_prefix("part-")?.split_once('-')?.0)
 }
@@ -68,12 +73,10 @@ impl Record {
             return Ok(files);
         }
         let counts = |row| {
-            let (key, write) = (files.key(row), write_of(files.key(row)));
+            let write = write_of(files.key(row));
             let hidden = match &self.step {
                 Step::Publishing { .. } => write == Some(&self.write),
-                Step::Committed { removed, .. } => {
-                    removed.get(key).is_some_and(|etag| etag.as_deref() == files.etag(row))
-                }
+                Step::Committed { removed, .. } => is_removed(removed, &files, row),
                 Step::RolledBack { .. } | Step::Settled => false,
             };
             Some(!hidden && !write.is_some_and(|write| self.abandoned.iter().any(|abandoned| abandoned == write)))

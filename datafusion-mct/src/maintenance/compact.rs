@@ -59,7 +59,7 @@ pub(crate) async fn compact(
     context: &Arc<TaskContext>,
 ) -> Result<Compacted> {
     let manifest = &dataset.cached()?.manifest;
-    let (base, pruner, all) = (manifest.latest_or_create().await?, compaction.filter.pruner()?, compaction.all);
+    let (base, pruner, all) = (dataset.latest_or_create().await?, compaction.filter.pruner()?, compaction.all);
     let to_do = |chunk: &Chunk| {
         if all {
             chunk.files

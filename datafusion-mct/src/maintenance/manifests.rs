@@ -18,7 +18,7 @@ pub(crate) struct ManifestRewrite {
 /// Returns how many chunks were rewritten, and how many they became.
 pub(crate) async fn rewrite_manifests(manifest: &Manifest, rewrite: &ManifestRewrite) -> Result<(usize, usize)> {
     loop {
-        let base = manifest.latest_or_create().await?;
+        let base = manifest.latest_existing().await?;
         // A quarter is kept in hand, because chunks don't compress alike.
         let bytes_a_file = (base.total(|chunk| chunk.size) * 5 / 4).div_ceil(base.files().max(1)).max(1);
         let files_a_chunk = (rewrite.most_bytes / bytes_a_file).clamp(1, CHUNK_FILES as u64) as usize;

@@ -22,7 +22,7 @@ pub(crate) async fn remove_orphans(cache: &Cache, older_than: DateTime<Utc>, dry
         let old = (0..page.len()).filter(|&row| page.modified(row) < cutoff).map(|row| page.key(row));
         orphans.extend(old.filter(|key| !is_log(key) && !key.ends_with('/')).map(String::from));
     }
-    let latest = manifest.latest_or_create().await?;
+    let latest = manifest.latest_existing().await?;
     latest.referenced().for_each(|key| _ = orphans.remove(&key));
     drop_referenced(manifest, 0, &mut orphans).await?;
     if !orphans.is_empty() && !dry_run {

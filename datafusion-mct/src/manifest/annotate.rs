@@ -93,7 +93,8 @@ impl Manifest {
                     .cloned()
                     .collect_vec();
                 let slices = self.read(vec![Arc::clone(chunk)], Wanted::Everything).map(|slice| notes.apply(slice?));
-                edit.added.extend(self.write_chunk(slices.into_stream().boxed(), &analyzed).await?);
+                edit.added
+                    .extend(self.write_chunk(slices.into_stream().boxed(), &analyzed, chunk.files as usize).await?);
             }
             if let Some(committed) = self.commit(&edit).await? {
                 return Ok(committed);

@@ -46,10 +46,13 @@ impl Manifest {
         &self,
         entries: impl Stream<Item = Result<Entries>>,
         analyzed: &[Column],
+        most_files: usize,
     ) -> Result<Option<Arc<Chunk>>> {
+        // Starting zstd for each column takes longer than reading all of a small chunk.
+        let compression = if most_files <= 256 { Compression::SNAPPY } else { Compression::ZSTD(Default::default()) };
         let schema = Entries::stored_schema(analyzed);
         let mut properties = WriterProperties::builder()
-            .set_compression(Compression::ZSTD(Default::default()))
+            .set_compression(compression)
             .set_statistics_enabled(EnabledStatistics::None)
             .set_offset_index_disabled(true)
             .set_max_row_group_row_count(Some(SLICE_FILES))
@@ -143,9 +146,9 @@ impl ChunkSink {
     fn start_chunk(&mut self) {
         let (manifest, analyzed, parts) =
             (self.manifest.clone(), Arc::clone(&self.analyzed), std::mem::take(&mut self.pending));
-        self.pending_files = 0;
+        let files = std::mem::take(&mut self.pending_files);
         self.writing.spawn(async move {
-            manifest.write_chunk(stream::iter(parts.into_iter().map(Ok::<_, crate::Error>)), &analyzed).await
+            manifest.write_chunk(stream::iter(parts.into_iter().map(Ok::<_, crate::Error>)), &analyzed, files).await
         });
     }
 

@@ -92,11 +92,8 @@ fn whole_micros(time: DateTime<Utc>) -> DateTime<Utc> {
 }
 
 impl Manifest {
-    /// The latest snapshot, after making the cache if CREATE was cut off before it did.
-    pub async fn latest_or_create(&self) -> Result<Arc<Snapshot>> {
-        if let Some(latest) = self.log.latest().await? {
-            return Ok(latest);
-        }
+    /// Makes the cache, unless another process just has.
+    pub async fn create(&self) -> Result<Arc<Snapshot>> {
         let commit_id = uuid::Uuid::new_v4().simple().to_string();
         let now = whole_micros(self.host.now());
         let first = Arc::new(Snapshot {

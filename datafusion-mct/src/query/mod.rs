@@ -1,9 +1,14 @@
 //! From the text of a query to its plans: what we add to DataFusion's own parsing and planning.
 
+mod clauses;
+mod numbers;
+mod operands;
 mod planner;
+mod source;
 mod syntax;
 mod time_travel;
 mod timestamps;
+mod tuning;
 
 use std::collections::HashSet;
 use std::ops::ControlFlow;
@@ -14,10 +19,12 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::parser::{CopyToSource, Statement};
 use datafusion::sql::sqlparser::ast::{Expr, Ident, Query, VisitMut, visit_expressions_mut};
+pub(crate) use operands::OperandTypes;
 pub(crate) use planner::Planner;
+pub(crate) use source::prepare_source;
 pub(crate) use syntax::{Tokens, tokenize};
 pub(crate) use time_travel::{constant, instant};
-pub(crate) use timestamps::{TimestampUnits, widen_literal};
+pub(crate) use timestamps::widen_literal;
 
 use crate::cte::{self, Decision};
 use crate::error::{Error, Result};
@@ -59,7 +66,11 @@ pub(crate) async fn plan(
             _ => Default::default(),
         };
         match state.statement_to_plan(statement).await {
-            Ok(plan) => {
+            Ok(mut plan) => {
+                tuning::tune_joins(&mut state, &plan)?;
+                if let Some(kept) = state.config().get_extension::<cte::Kept>() {
+                    plan = kept.apply(plan, &state).await?;
+                }
                 let (plan, decisions) = cte::share(plan, &marks, &Settings::of(state.config_options()))?;
                 return Ok(Planned { state, plan, decisions });
             }
@@ -101,6 +112,8 @@ where
             .filter(|name| lowered.contains(&name.value))
             .for_each(|name| name.value = name.value.to_lowercase());
         widen_literal(expr);
+        clauses::rename_type(expr);
+        numbers::exact_literal(expr);
         ControlFlow::<()>::Continue(())
     });
     let mut tables = HashSet::new();

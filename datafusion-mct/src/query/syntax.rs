@@ -7,13 +7,14 @@ use datafusion::config::CatalogOptions;
 use datafusion::execution::SessionState;
 use datafusion::sql::parser::{DFParserBuilder, Statement};
 use datafusion::sql::sqlparser::ast::{
-    CteAsMaterialized, Expr, Ident, ObjectName, Query, Select, TableFactor, TableVersion, VisitMut, VisitorMut,
+    CteAsMaterialized, Ident, ObjectName, Query, Select, TableFactor, TableVersion, VisitMut, VisitorMut,
 };
 use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, dialect_from_str};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
 
+use super::clauses;
 use crate::definition::SchemaName;
 use crate::error::{Error, Result, bail, error};
 
@@ -179,6 +180,10 @@ impl Tokens {
     }
 }
 
+fn proceed(outcome: Result<()>) -> ControlFlow<Error> {
+    outcome.map_or_else(ControlFlow::Break, ControlFlow::Continue)
+}
+
 struct Restorer<'a> {
     tokens: &'a Tokens,
     current: &'a CatalogOptions,
@@ -193,25 +198,18 @@ impl VisitorMut for Restorer<'_> {
             cte.materialized =
                 cte.materialized.or(self.tokens.materialized.get(&cte.closing_paren_token.0.span.start).copied());
         }
-        ControlFlow::Continue(())
+        proceed(clauses::check_query(query))
     }
 
-    /// These only steer Hive's reducers, and decide no row.
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
-        select.distribute_by = Vec::<Expr>::new();
-        ControlFlow::Continue(())
+        proceed(clauses::rewrite_select(select))
     }
 
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
-        let TableFactor::Table { name, version, sample, partitions, args, .. } = factor else {
+        proceed(clauses::check_relation(factor))?;
+        let TableFactor::Table { name, version, args, .. } = factor else {
             return ControlFlow::Continue(());
         };
-        if sample.is_some() || !partitions.is_empty() {
-            return ControlFlow::Break(error!(
-                Invalid,
-                "TABLESAMPLE and PARTITION after a table's name are not supported. Use WHERE"
-            ));
-        }
         let Some(parts) = name.0.iter().map(|part| part.as_ident().cloned()).collect::<Option<Vec<Ident>>>() else {
             return ControlFlow::Break(error!(Invalid, "{name} is not a table's name"));
         };

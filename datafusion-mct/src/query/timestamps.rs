@@ -1,11 +1,8 @@
 //! Keeps timestamps out of nanoseconds, which end in the year 2262, unless they were declared so.
 
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
-use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result};
-use datafusion::config::ConfigOptions;
-use datafusion::logical_expr::expr_rewriter::FunctionRewrite;
-use datafusion::logical_expr::{Cast, Expr, ExprSchemable, Operator};
+use datafusion::logical_expr::{Cast, Expr, ExprSchemable};
 use datafusion::sql::sqlparser::ast;
 
 /// Makes `TIMESTAMP '..'` and `CAST('..' AS TIMESTAMP)` microseconds, as a TIMESTAMP column is, if that loses no digit.
@@ -25,63 +22,42 @@ pub(crate) fn widen_literal(expr: &mut ast::Expr) {
     }
 }
 
-/// Gives the strings, dates and constants that are compared with a timestamp its unit.
-#[derive(Debug)]
-pub(crate) struct TimestampUnits;
-
-impl FunctionRewrite for TimestampUnits {
-    fn name(&self) -> &str {
-        "mct_timestamp_units"
-    }
-
-    fn rewrite(&self, mut expr: Expr, schema: &DFSchema, _: &ConfigOptions) -> Result<Transformed<Expr>> {
-        use Operator as O;
-        let operands: Vec<&mut Expr> = match &mut expr {
-            Expr::BinaryExpr(binary)
-                if matches!(
-                    binary.op,
-                    O::Eq | O::NotEq | O::Lt | O::LtEq | O::Gt | O::GtEq | O::IsDistinctFrom | O::IsNotDistinctFrom
-                ) =>
-            {
-                vec![&mut binary.left, &mut binary.right]
-            }
-            Expr::Between(between) => vec![&mut between.expr, &mut between.low, &mut between.high],
-            Expr::InList(list) => std::iter::once(&mut *list.expr).chain(&mut list.list).collect(),
-            _ => return Ok(Transformed::no(expr)),
-        };
-        let types: Vec<_> = operands.iter().map(|operand| operand.get_type(schema).ok()).collect();
-        let is_coarse = |found: &DataType| {
-            matches!(found, DataType::Timestamp(TimeUnit::Millisecond | TimeUnit::Microsecond, None))
-        };
-        let columns_first = (0..operands.len()).filter(|&at| operands[at].any_column_refs()).chain(0..operands.len());
-        let Some(target) = columns_first
-            .filter_map(|at| types[at].clone())
-            .find(|found| matches!(found, DataType::Timestamp(..)))
-            .filter(is_coarse)
-        else {
-            return Ok(Transformed::no(expr));
-        };
-        let mut changed = false;
-        for (operand, found) in operands.into_iter().zip(types) {
-            let follows = match found {
-                Some(DataType::Timestamp(TimeUnit::Nanosecond, None)) => !operand.any_column_refs(),
-                Some(found) => found.is_string() || matches!(found, DataType::Date32 | DataType::Date64),
-                None => false,
-            };
-            if follows {
-                // Text goes straight to the unit, not by way of nanoseconds.
-                let inner = match std::mem::take(operand) {
-                    Expr::Cast(cast)
-                        if matches!(cast.field.data_type(), DataType::Timestamp(..))
-                            && cast.expr.get_type(schema)?.is_string() =>
-                    {
-                        cast.expr
-                    }
-                    other => Box::new(other),
-                };
-                (*operand, changed) = (Expr::Cast(Cast::new(inner, target.clone())), true);
-            }
+/// Gives the strings, dates and constants that meet a timestamp its unit. Returns whether any changed.
+pub(super) fn share_unit(operands: &mut [&mut Expr], schema: &DFSchema) -> Result<bool> {
+    let types: Vec<_> = operands.iter().map(|operand| operand.get_type(schema).ok()).collect();
+    let columns_first = (0..operands.len()).filter(|&at| operands[at].any_column_refs()).chain(0..operands.len());
+    let mut timestamps = columns_first
+        .filter_map(|at| Some((at, types[at].clone().filter(|found| matches!(found, DataType::Timestamp(..)))?)));
+    let target = match timestamps.next() {
+        Some((_, coarse @ DataType::Timestamp(TimeUnit::Millisecond | TimeUnit::Microsecond, None))) => coarse,
+        // A date that meets now().
+        Some((at, DataType::Timestamp(TimeUnit::Nanosecond, None)))
+            if !operands[at].any_column_refs() && types.contains(&Some(DataType::Date32)) =>
+        {
+            DataType::Timestamp(TimeUnit::Microsecond, None)
         }
-        Ok(Transformed::new_transformed(expr, changed))
+        _ => return Ok(false),
+    };
+    let mut changed = false;
+    for (operand, found) in operands.iter_mut().zip(types) {
+        let follows = match found {
+            Some(DataType::Timestamp(TimeUnit::Nanosecond, None)) => !operand.any_column_refs(),
+            Some(found) => found.is_string() || matches!(found, DataType::Date32 | DataType::Date64),
+            None => false,
+        };
+        if follows {
+            // Text goes straight to the unit, not by way of nanoseconds.
+            let inner = match std::mem::take(&mut **operand) {
+                Expr::Cast(cast)
+                    if matches!(cast.field.data_type(), DataType::Timestamp(..))
+                        && cast.expr.get_type(schema)?.is_string() =>
+                {
+                    cast.expr
+                }
+                other => Box::new(other),
+            };
+            (**operand, changed) = (Expr::Cast(Cast::new(inner, target.clone())), true);
+        }
     }
+    Ok(changed)
 }

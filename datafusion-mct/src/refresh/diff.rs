@@ -92,10 +92,11 @@ fn same_row(old: &FileList, row: usize, new: &FileList, listed: usize) -> bool {
 
 async fn rewrite(manifest: Manifest, chunk: Arc<Chunk>, keep: BooleanArray) -> Result<Option<Arc<Chunk>>> {
     let (analyzed, mut start) = (manifest.analyzed_columns(std::slice::from_ref(&chunk)), 0);
+    let files = keep.true_count();
     let kept = manifest.read(vec![chunk], Wanted::Everything).map(move |slice| {
         let slice = slice?;
         start += slice.len();
         slice.filter(&keep.slice(start - slice.len(), slice.len()))
     });
-    manifest.write_chunk(kept.boxed(), &analyzed).await
+    manifest.write_chunk(kept.boxed(), &analyzed, files).await
 }

@@ -42,7 +42,7 @@ pub(crate) async fn refresh(dataset: &Dataset, trigger: &Trigger) -> Result<Refr
     let manifest = &cache.manifest;
     let partitions = if let Trigger::Statement(Some(partitions)) = trigger { Some(partitions) } else { None };
     let operation = if partitions.is_some() { Operation::RefreshPartition } else { Operation::Refresh };
-    let mut base = manifest.latest_or_create().await?;
+    let mut base = dataset.latest_or_create().await?;
     // The next refresh to commit may have listed before this one began, but the one after it can't have.
     let covered_by = base.refreshes + if matches!(trigger, Trigger::Schedule) { 1 } else { 2 };
     loop {

@@ -69,7 +69,7 @@ pub(crate) async fn analyze(dataset: &Arc<Dataset>, context: &Arc<TaskContext>) 
     let (cache, mut analyzed) = (dataset.cached()?, Analyzed::default());
     let (manifest, Some(indices)) = (&cache.manifest, &cache.options.statistics) else { return Ok(analyzed) };
     let names = indices.iter().map(|&index| dataset.definition.columns[index].name.clone()).collect_vec();
-    let base = manifest.latest_or_create().await?;
+    let base = dataset.latest_or_create().await?;
     let is_done = |chunk: &&Arc<Chunk>| {
         let has = |name| chunk.summary.columns.get(name).is_some_and(|(_, _, nulls)| nulls.is_some());
         manifest.is_current(chunk) && chunk.summary.rows.is_some() && names.iter().all(has)

@@ -102,16 +102,13 @@ impl Fetcher {
         }
     }
 
-    /// Joins poll their small sides one after another, so a store's latency would add up for each of them.
+    /// Joins poll their small sides one after another, so the waits for their reads would add up.
     pub fn is_worth_starting_early(&self) -> bool {
         let Scan { dataset, size, filter, cautious, .. } = &*self.scan;
-        let may_skip_files_later = size.files > 1 && filter.generation() != 0;
+        // A dynamic filter may yet rule out files or, where a read costs less than its bytes, pages.
+        let may_skip_later = filter.generation() != 0 && (size.files > 1 || dataset.location.is_local());
         let is_small = size.files <= FEW_FILES && size.bytes as usize <= self.most_bytes / 8;
-        is_small
-            && !dataset.location.is_local()
-            && !cautious
-            && !may_skip_files_later
-            && tokio::runtime::Handle::try_current().is_ok()
+        is_small && !cautious && !may_skip_later && tokio::runtime::Handle::try_current().is_ok()
     }
 
     pub async fn run(self: Arc<Self>) -> Result<()> {

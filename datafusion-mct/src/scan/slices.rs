@@ -127,7 +127,11 @@ impl Fetcher {
         let columns = self.scan.dataset.definition.columns.iter().map(|column| &column.name);
         let columns = columns
             .filter(|name| {
-                is_current && pruner.statistics_columns().contains(name) && chunk.summary.columns.contains_key(*name)
+                // A single file's bounds are its chunk's.
+                is_current
+                    && chunk.files > 1
+                    && pruner.statistics_columns().contains(name)
+                    && chunk.summary.columns.contains_key(*name)
             })
             .cloned()
             .collect_vec();

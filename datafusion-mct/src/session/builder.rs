@@ -12,7 +12,7 @@ use crate::dataset::Context;
 use crate::definition::SchemaName;
 use crate::error::{Result, bail};
 use crate::host::{Clock, Event, Host};
-use crate::query::{Planner, TimestampUnits};
+use crate::query::{OperandTypes, Planner};
 use crate::scan::BindFileNames;
 use crate::settings::Settings;
 use crate::sql::Runner;
@@ -101,7 +101,7 @@ impl MctBuilder {
             .with_table_factory("MCT".into(), Arc::new(Factory(Arc::clone(&catalog))))
             .build();
         state.config_mut().options_mut().extensions.insert(Settings::default());
-        state.register_function_rewrite(Arc::new(TimestampUnits))?;
+        state.register_function_rewrite(Arc::new(OperandTypes))?;
         table_functions(&catalog).into_iter().for_each(|(name, function)| state.register_udtf(name, function));
         *session.state_ref().write() = state;
         Ok(Mct {

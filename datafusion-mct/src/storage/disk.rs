@@ -1,7 +1,7 @@
 //! Reads and durable writes on a local disk. Every function blocks.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind as IoKind, Write};
+use std::io::{self, ErrorKind as IoKind, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
@@ -20,6 +20,21 @@ pub(super) fn write_etag(metadata: &fs::Metadata, etag: &mut String) {
     use std::fmt::Write;
     etag.clear();
     _ = write!(etag, "{:x}-{:x}", modified_nanos(metadata), nanos(metadata.ctime(), metadata.ctime_nsec()));
+}
+
+/// The part of an ETag that `chmod`, `chown` and a new hard link leave alone. A store's has no such other part.
+pub(crate) fn content_tag(etag: &str) -> &str {
+    // A store's own dash follows a digest, which is longer than any time.
+    etag.split_once('-').map(|(modified, _)| modified).filter(|modified| modified.len() <= 16).unwrap_or(etag)
+}
+
+/// Marks a folder as in use until the handle is dropped or its process ends. `None` if it can't be.
+pub(super) fn lock(folder: &Path) -> Option<File> {
+    File::open(folder).ok().filter(|handle| handle.try_lock().is_ok())
+}
+
+pub(super) fn is_locked(folder: &Path) -> bool {
+    File::open(folder).is_ok_and(|handle| matches!(handle.try_lock_shared(), Err(fs::TryLockError::WouldBlock)))
 }
 
 pub(super) fn modified_nanos(metadata: &fs::Metadata) -> i64 {
@@ -47,10 +62,9 @@ fn gone(error: io::Error) -> Error {
 }
 
 /// Checks after reading, so that a write during the read is caught too.
-fn read_unchanged(file: &File, size: u64, etag: Option<&str>, offset: u64, into: &mut [u8]) -> Result<()> {
-    let read = file.read_exact_at(into, offset);
+fn unless_changed<T>(read: io::Result<T>, file: &File, size: u64, etag: Option<&str>) -> Result<T> {
     let now = file.metadata()?;
-    let listed = etag.and_then(|etag| u64::from_str_radix(etag.split('-').next()?, 16).ok());
+    let listed = etag.and_then(|etag| u64::from_str_radix(content_tag(etag), 16).ok());
     if now.len() != size || listed.is_some_and(|listed| listed as i64 != modified_nanos(&now)) {
         bail!(Stale, "the file has changed");
     }
@@ -60,9 +74,15 @@ fn read_unchanged(file: &File, size: u64, etag: Option<&str>, offset: u64, into:
 pub(super) fn read_ranges(path: &Path, size: u64, etag: Option<&str>, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
     let file = File::open(path).map_err(gone)?;
     let read = |range: &Range<u64>| {
-        let mut bytes = vec![0; (range.end - range.start) as usize];
-        read_unchanged(&file, size, etag, range.start, &mut bytes)?;
-        Ok(bytes.into())
+        let length = (range.end - range.start) as usize;
+        let mut bytes = Vec::with_capacity(length);
+        // Unlike `read_exact`, this doesn't fill the buffer with zeros first.
+        let read = (&file)
+            .seek(SeekFrom::Start(range.start))
+            .and_then(|_| (&file).take(length as u64).read_to_end(&mut bytes));
+        let whole =
+            read.and_then(|count| if count == length { Ok(bytes.into()) } else { Err(IoKind::UnexpectedEof.into()) });
+        unless_changed(whole, &file, size, etag)
     };
     ranges.iter().map(read).collect()
 }
@@ -80,7 +100,7 @@ pub(super) fn read_files(folder: &Path, files: &FileList) -> Vec<Result<Bytes>> 
         end = range.end;
         let opened = rustix::fs::openat(&folder, files.key(row), OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty());
         let file = File::from(opened.map_err(|errno| gone(errno.into()))?);
-        read_unchanged(&file, size as u64, files.etag(row), 0, &mut buffer[range.clone()])?;
+        unless_changed(file.read_exact_at(&mut buffer[range.clone()], 0), &file, size as u64, files.etag(row))?;
         Ok(range)
     };
     let ranges: Vec<Result<_>> = files.sizes().iter().enumerate().map(&mut read).collect();

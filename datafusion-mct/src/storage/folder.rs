@@ -269,6 +269,15 @@ impl Folder {
         matches!(self.backend(), Backend::Disk(root) if root.join(key).exists())
     }
 
+    /// On a disk, shows other processes that the folder is in use, for as long as the result is kept.
+    pub fn lock(&self) -> Option<std::fs::File> {
+        if let Backend::Disk(root) = self.backend() { disk::lock(root) } else { None }
+    }
+
+    pub fn is_locked(&self) -> bool {
+        matches!(self.backend(), Backend::Disk(root) if disk::is_locked(root))
+    }
+
     /// Whether the location names a file where a folder belongs.
     pub async fn is_file(&self) -> Result<bool> {
         match self.backend() {

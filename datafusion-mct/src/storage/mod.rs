@@ -12,6 +12,7 @@ mod register;
 mod stores;
 mod upload;
 
+pub(crate) use disk::content_tag;
 pub(crate) use file_list::{FileList, FileRef, KeyRange};
 pub(crate) use folder::Folder;
 pub(crate) use listing::{ListRequest, SortedListing};

@@ -5,15 +5,20 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use bytes::Bytes;
-use object_store::ObjectStore;
-use object_store::buffered::BufWriter;
-use tokio::io::AsyncWriteExt;
+use object_store::path::Path;
+use object_store::{
+    MultipartUpload, ObjectStore, ObjectStoreExt, PutPayload, PutPayloadMut, PutResult, UploadPart, WriteMultipart,
+};
 
 use super::disk;
 use super::folder::blocking;
 use crate::error::{Result, bail};
 use crate::pending::Hold;
+
+const PART_BYTES: usize = 10 << 20;
+const PARTS_IN_FLIGHT: usize = 2;
 
 pub(crate) struct Upload {
     name: String,
@@ -31,8 +36,15 @@ struct Target {
 enum Place {
     /// Opened for each part, so that many uploads hold no descriptors.
     Disk(PathBuf),
-    /// Empty once the last part has been handed over.
-    Bucket(Option<Box<BufWriter>>),
+    Bucket(Box<Object>),
+}
+
+struct Object {
+    store: Arc<dyn ObjectStore>,
+    path: Path,
+    /// What has been written, until that is too much for one request.
+    head: PutPayloadMut,
+    parts: Option<WriteMultipart>,
 }
 
 impl Upload {
@@ -40,13 +52,8 @@ impl Upload {
         Self { name, target: Some(Target { place: Place::Disk(path), hold }), written: 0 }
     }
 
-    pub(super) fn in_bucket(
-        name: String,
-        store: Arc<dyn ObjectStore>,
-        path: object_store::path::Path,
-        hold: Hold,
-    ) -> Self {
-        let place = Place::Bucket(Some(Box::new(BufWriter::new(store, path).with_max_concurrency(2))));
+    pub(super) fn in_bucket(name: String, store: Arc<dyn ObjectStore>, path: Path, hold: Hold) -> Self {
+        let place = Place::Bucket(Box::new(Object { store, path, head: PutPayloadMut::new(), parts: None }));
         Self { name, target: Some(Target { place, hold }), written: 0 }
     }
 
@@ -94,26 +101,67 @@ impl Target {
                 })
                 .await
             }
-            Place::Bucket(open) => {
-                if let Some(writer) = open {
-                    writer.put(Bytes::from(part)).await?;
-                }
-                if let Some(mut writer) = open.take_if(|_| last) {
-                    writer.shutdown().await?;
-                }
-                Ok(())
-            }
+            Place::Bucket(object) => object.append(part.into(), last, &self.hold).await,
         }
     }
 }
 
-impl Drop for Target {
-    /// A store keeps, and bills for, the parts of an unfinished upload, and no listing shows them.
+impl Object {
+    async fn append(&mut self, part: Bytes, last: bool, hold: &Hold) -> Result<()> {
+        self.head.push(part);
+        if self.parts.is_none() && self.head.content_length() >= PART_BYTES {
+            let upload = AbortOnDrop { upload: Some(self.store.put_multipart(&self.path).await?), hold: hold.clone() };
+            self.parts = Some(WriteMultipart::new_with_chunk_size(Box::new(upload), PART_BYTES));
+        }
+        if let Some(parts) = &mut self.parts {
+            parts.wait_for_capacity(PARTS_IN_FLIGHT).await?;
+            std::mem::take(&mut self.head).freeze().into_iter().for_each(|bytes| parts.put(bytes));
+        }
+        if last {
+            match self.parts.take() {
+                Some(parts) => parts.finish().await?,
+                None => self.store.put(&self.path, std::mem::take(&mut self.head).freeze()).await?,
+            };
+        }
+        Ok(())
+    }
+}
+
+/// A store keeps, and bills for, the parts of an unfinished upload, and no listing shows them.
+#[derive(Debug)]
+struct AbortOnDrop {
+    /// Gone once it is complete.
+    upload: Option<Box<dyn MultipartUpload>>,
+    hold: Hold,
+}
+
+#[async_trait]
+impl MultipartUpload for AbortOnDrop {
+    fn put_part(&mut self, data: PutPayload) -> UploadPart {
+        match &mut self.upload {
+            Some(upload) => upload.put_part(data),
+            None => Box::pin(std::future::ready(Err(already_complete()))),
+        }
+    }
+
+    async fn complete(&mut self) -> object_store::Result<PutResult> {
+        self.upload.as_mut().ok_or_else(already_complete)?.complete().await.inspect(|_| self.upload = None)
+    }
+
+    /// Left to `drop`, which follows every failure.
+    async fn abort(&mut self) -> object_store::Result<()> {
+        Ok(())
+    }
+}
+
+fn already_complete() -> object_store::Error {
+    object_store::Error::Generic { store: "mct", source: "the upload is already complete".into() }
+}
+
+impl Drop for AbortOnDrop {
     fn drop(&mut self) {
-        if let Place::Bucket(open) = &mut self.place
-            && let Some(mut writer) = open.take()
-        {
-            self.hold.in_background(async move { writer.abort().await });
+        if let Some(mut upload) = self.upload.take() {
+            self.hold.in_background(async move { upload.abort().await });
         }
     }
 }

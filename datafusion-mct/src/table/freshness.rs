@@ -71,7 +71,7 @@ pub(crate) async fn refresh_if_due(
 ) -> Result<Option<DateTime<Utc>>> {
     let manifest = &dataset.cached()?.manifest;
     let is_due = |latest: &Snapshot| dataset.next_refresh(Some(latest)).is_some_and(|due| due <= dataset.host().now());
-    let mut latest = manifest.latest_or_create().await?;
+    let mut latest = dataset.latest_or_create().await?;
     if is_due(&latest) {
         let claim = match Claim::take(manifest, "refresh", &latest).await? {
             Ok(claim) => claim,

@@ -28,6 +28,7 @@ impl Entry {
 pub(crate) struct Found {
     pub entry: Entry,
     pub(super) renamed_from: Option<TableName>,
+    pub(super) renaming_to: Option<TableName>,
     pub(super) revision: Revision,
 }
 

@@ -39,7 +39,12 @@ impl Warehouse {
 
     pub async fn find(&self, name: &TableName) -> Result<Option<Found>> {
         let (revision, document) = self.read(name).await?;
-        Ok(document.map(|document| Found { entry: document.entry, renamed_from: document.renamed_from, revision }))
+        Ok(document.map(|Document { entry, renamed_from, renaming_to, .. }| Found {
+            entry,
+            renamed_from,
+            renaming_to,
+            revision,
+        }))
     }
 
     pub async fn names(&self, schema: &SchemaName) -> Result<Vec<String>> {
@@ -83,18 +88,30 @@ impl Warehouse {
 
     /// Returns false if the name is taken.
     pub async fn create(&self, name: &TableName, entry: Entry) -> Result<bool> {
-        self.create_document(name, Document::new(entry)).await
-    }
-
-    async fn create_document(&self, name: &TableName, document: Document) -> Result<bool> {
         self.prepare().await?;
-        loop {
-            let (revision, None) = self.read(name).await? else { return Ok(false) };
-            self.finish_drop(name, &revision).await?;
-            if self.register(name)?.replace(&revision, document.encode()?).await?.is_some() {
+        let document = Document::new(entry);
+        while let Some(free) = self.free_revision(name).await? {
+            if self.register(name)?.replace(&free, document.encode()?).await?.is_some() {
                 return Ok(true);
             }
         }
+        Ok(false)
+    }
+
+    /// The revision to replace in order to take a name, if that is free.
+    async fn free_revision(&self, name: &TableName) -> Result<Option<Revision>> {
+        let (revision, None) = self.read(name).await? else { return Ok(None) };
+        self.finish_drop(name, &revision).await?;
+        Ok(Some(revision))
+    }
+
+    /// Keeps a RENAME that has begun from taking effect. Returns false if it may already have.
+    async fn forestall_rename(&self, found: &Found) -> Result<bool> {
+        let Some(target) = &found.renaming_to else { return Ok(true) };
+        Ok(match self.free_revision(target).await? {
+            Some(free) => self.register(target)?.replace(&free, Bytes::new()).await?.is_some(),
+            None => self.find(target).await?.is_some_and(|there| there.entry.id() != found.entry.id()),
+        })
     }
 
     /// Returns false if the entry has changed since it was found.
@@ -104,6 +121,9 @@ impl Warehouse {
 
     async fn write(&self, name: &TableName, found: &Found, content: Bytes) -> Result<Option<Revision>> {
         self.prepare().await?;
+        if !self.forestall_rename(found).await? {
+            return Ok(None);
+        }
         // The old name counts as free only while this one holds the entry, so it is freed for good first.
         if let Some(old) = &found.renamed_from
             && let (revision, None) = self.read(old).await?
@@ -143,29 +163,18 @@ impl Warehouse {
 
     /// Marks the old name, creates the new one, which is the commit point, and frees the old.
     pub async fn rename(&self, from: &TableName, found: Found, to: &TableName) -> Result<()> {
-        if self.find(to).await?.is_some() {
-            bail!(Invalid, "{to} already exists");
-        }
+        // A mark left by a RENAME that was cut off is dealt with first, because that changes its target's revision.
+        let is_settled = self.forestall_rename(&found).await?;
+        let found = Found { renaming_to: None, ..found };
+        let Some(free) = self.free_revision(to).await? else { bail!(Invalid, "{to} already exists") };
         let (mut marked, mut moved) = (Document::new(found.entry.clone()), Document::new(found.entry.clone()));
         (marked.renaming_to, moved.renamed_from) = (Some(to.clone()), Some(from.clone()));
-        let Some(revision) = self.write(from, &found, marked.encode()?).await? else {
-            bail!(Conflict, "{from} was changed meanwhile. Run the statement again");
-        };
-        if !self.create_document(to, moved).await? {
-            bail!(Invalid, "{to} already exists");
-        }
-        // Another process changed the old name before the new one existed, so its entry is the one that stands.
-        if self.register(from)?.replace(&revision, Bytes::new()).await?.is_none()
-            && self.find(from).await?.is_some_and(|there| there.entry.id() == found.entry.id())
-            && let Some(ours) = self.find(to).await?
+        if is_settled
+            && let Some(revision) = self.write(from, &found, marked.encode()?).await?
+            && self.register(to)?.replace(&free, moved.encode()?).await?.is_some()
         {
-            let mut withdrawn = Document::new(ours.entry);
-            withdrawn.renaming_to = Some(from.clone());
-            if let Some(revision) = self.register(to)?.replace(&ours.revision, withdrawn.encode()?).await? {
-                self.register(to)?.replace(&revision, Bytes::new()).await?;
-            }
-            bail!(Conflict, "{from} was changed meanwhile. Run the statement again");
+            return self.register(from)?.replace(&revision, Bytes::new()).await.map(drop);
         }
-        Ok(())
+        bail!(Conflict, "{from} or {to} was changed meanwhile. Run the statement again")
     }
 }

@@ -17,8 +17,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 
 use super::{Mode, Staged};
-use crate::error::{Result, bail};
-use crate::layout::{Record, Scope, Step, WriteLog};
+use crate::error::{Error, Result, bail, error};
+use crate::layout::{Record, Scope, Step, WriteLog, is_removed};
 use crate::pending::Caller;
 use crate::storage::{Folder, ListRequest, Revision};
 use crate::warehouse::Entry;
@@ -37,6 +37,7 @@ pub(super) async fn commit(staged: &Staged, mode: &Mode, caller: &Caller) -> Res
     if added.is_empty() && partitions.is_empty() {
         return Ok(0);
     }
+    let _alive = staged.staging().lock();
     let (publishing, record, committed) = loop {
         let (revision, record) = caller.while_waiting(settle(folder, &log)).await?;
         let committed = match caller.while_waiting(replaced_files(staged, &partitions, revision.number)).await {
@@ -79,15 +80,11 @@ pub(super) async fn commit(staged: &Staged, mode: &Mode, caller: &Caller) -> Res
     };
     let revision = match publish_and_commit.await {
         Ok(Some(revision)) => revision,
-        Ok(None) => {
-            folder.delete(added).await?;
-            bail!(
-                Conflict,
-                "another write to {} took this one for dead and rolled it back. Nothing changed; run it again",
-                staged.dataset.name
-            );
-        }
+        Ok(None) => return folder.delete(added).await.and(Err(taken_for_dead(staged))),
         Err(error) => {
+            let was_overtaken =
+                log.at(publishing.number + 1).await.is_ok_and(|next| matches!(next.step, Step::RolledBack { .. }));
+            let error = if was_overtaken { taken_for_dead(staged) } else { error };
             roll_back_own(staged, &log).await;
             return match log.at(publishing.number + 1).await.map(|next| next.step) {
                 Ok(Step::Committed { removed, .. }) => Ok(removed.len() as u64),
@@ -113,6 +110,14 @@ pub(super) async fn commit(staged: &Staged, mode: &Mode, caller: &Caller) -> Res
     Ok(removed.len() as u64)
 }
 
+fn taken_for_dead(staged: &Staged) -> Error {
+    error!(
+        Conflict,
+        "another write to {} took this one for dead and rolled it back. Nothing changed; run it again",
+        staged.dataset.name
+    )
+}
+
 /// Returns the latest record once no write is under way, after waiting for it or seeing it through.
 async fn settle(folder: &Folder, log: &WriteLog) -> Result<(Revision, Record)> {
     let mut waiting: Option<(u64, Instant)> = None;
@@ -125,8 +130,10 @@ async fn settle(folder: &Folder, log: &WriteLog) -> Result<(Revision, Record)> {
                     .filter(|(number, _)| *number == revision.number)
                     .map_or_else(Instant::now, |(_, since)| since);
                 waiting = Some((revision.number, since));
-                // The writer's clock may be ahead of ours, so the wait is bounded too.
-                if Utc::now() < *until && since.elapsed() < Duration::from_secs(600) {
+                let is_alive =
+                    Utc::now() < *until || folder.child(&WriteLog::staging_prefix(&record.write)).is_locked();
+                // The writer may hang, or its clock be ahead of ours, so the wait is bounded too.
+                if is_alive && since.elapsed() < Duration::from_secs(600) {
                     tokio::time::sleep(
                         (since.elapsed() / 4).clamp(Duration::from_millis(5), Duration::from_millis(500)),
                     )
@@ -146,9 +153,7 @@ async fn settle(folder: &Folder, log: &WriteLog) -> Result<(Revision, Record)> {
                 let prefixes = if removed.is_empty() { Vec::new() } else { folders.clone() };
                 let mut pages = folder.list(ListRequest { prefixes, ..ListRequest::default() });
                 while let Some(page) = pages.try_next().await? {
-                    let replaced = (0..page.len()).filter(|&row| {
-                        removed.get(page.key(row)).is_some_and(|etag| etag.as_deref() == page.etag(row))
-                    });
+                    let replaced = (0..page.len()).filter(|&row| is_removed(removed, &page, row));
                     folder.delete(replaced.map(|row| page.key(row).to_owned()).collect()).await?;
                 }
                 Step::Settled

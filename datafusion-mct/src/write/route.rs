@@ -25,6 +25,7 @@ use parking_lot::Mutex;
 
 use super::files::{Files, OpenFile};
 use crate::buffer::{Buffer, BufferSource, bounded, in_parallel};
+use crate::definition::ValueRules;
 use crate::error::{Result, error};
 use crate::format::conform;
 
@@ -123,7 +124,7 @@ impl Router {
         lane: usize,
         mut overflow: Vec<mpsc::Sender<RecordBatch>>,
     ) -> Result<()> {
-        let (dataset, rules) = (&self.files.dataset, Arc::default());
+        let (dataset, rules) = (&self.files.dataset, Arc::new(ValueRules { is_insert: true, ..ValueRules::default() }));
         let converter =
             RowConverter::new(dataset.layout.keys.iter().map(|key| SortField::new(key.kind.arrow())).collect())?;
         let mut known: datafusion::common::HashMap<Box<[u8]>, u32> = Default::default();

@@ -172,7 +172,7 @@ impl MockStore {
         found.map(|(path, object)| (path.to_string(), object.content.clone())).collect()
     }
 
-    /// How many uploads have parts and are neither completed nor aborted.
+    /// How many uploads are begun, and neither completed nor aborted.
     pub fn unfinished_uploads(&self) -> usize {
         self.state.lock().uploads.len()
     }

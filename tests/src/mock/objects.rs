@@ -58,7 +58,10 @@ impl State {
         let source =
             ["x-amz-copy-source", "x-goog-copy-source", "x-ms-copy-source"].iter().find_map(|name| call.header(name));
         if call.query.contains_key("uploads") {
+            self.uploads.insert(format!("{}?{}", call.path, self.served), Default::default());
             xml(StatusCode::OK, "InitiateMultipartUploadResult", &format!("<UploadId>{}</UploadId>", self.served))
+        } else if call.query.contains_key("partNumber") && !self.uploads.contains_key(&upload) {
+            refusal(StatusCode::NOT_FOUND, "NoSuchUpload")
         } else if let Some(part) = call.parameter("partNumber").or(call.parameter("blockid")) {
             self.uploads.entry(upload).or_default().insert(format!("{part:>8}"), call.body.clone());
             Response::builder().header("etag", format!("\"{part}\"")).body(Default::default()).unwrap_or_default()

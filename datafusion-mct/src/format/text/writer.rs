@@ -5,13 +5,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, AsArray, RecordBatch};
-use datafusion::arrow::datatypes::DataType;
-use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
+use datafusion::arrow::datatypes::{DataType, Fields};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use itertools::Itertools;
 
+use super::codec::{Compression, binary_format};
 use super::records::Splitter;
 use super::{header, write_delimited, write_json};
-use crate::definition::{Codec, Header, Text, TextOptions};
+use crate::definition::{Codec, Header, Text, TextOptions, ValueRules};
 use crate::error::{Result, bail};
 use crate::format::decoder::ReadPlan;
 use crate::format::value::Spelling;
@@ -30,27 +31,31 @@ pub(super) enum Shape<'a> {
 }
 
 impl<'a> Cells<'a> {
-    fn new(array: &'a dyn Array) -> Result<Self> {
+    fn new(array: &'a dyn Array, rules: &'a ValueRules) -> Result<Self> {
         let shape = match array.data_type() {
             DataType::List(_) => Shape::List(
                 array.as_list::<i32>().value_offsets(),
-                Box::new(Self::new(array.as_list::<i32>().values())?),
+                Box::new(Self::new(array.as_list::<i32>().values(), rules)?),
             ),
             DataType::Map(..) => {
                 let map = array.as_map();
-                Shape::Map(map.value_offsets(), Box::new([Self::new(map.keys())?, Self::new(map.values())?]))
+                Shape::Map(
+                    map.value_offsets(),
+                    Box::new([Self::new(map.keys(), rules)?, Self::new(map.values(), rules)?]),
+                )
             }
-            DataType::Struct(fields) => Shape::Struct(Self::named(fields, array.as_struct().columns())?),
-            _ => Shape::Scalar(Spelling::new(array)?),
+            DataType::Struct(fields) => Shape::Struct(Self::named(fields, array.as_struct().columns(), rules)?),
+            _ => Shape::Scalar(Spelling::for_table(array, rules)?),
         };
         Ok(Self { array, shape })
     }
 
-    fn named(
-        fields: &'a datafusion::arrow::datatypes::Fields,
-        columns: &'a [Arc<dyn Array>],
-    ) -> Result<Vec<(&'a str, Self)>> {
-        fields.iter().zip(columns).map(|(field, column)| Ok((field.name().as_str(), Self::new(column)?))).collect()
+    fn named(fields: &'a Fields, columns: &'a [Arc<dyn Array>], rules: &'a ValueRules) -> Result<Vec<(&'a str, Self)>> {
+        fields
+            .iter()
+            .zip(columns)
+            .map(|(field, column)| Ok((field.name().as_str(), Self::new(column, rules)?)))
+            .collect()
     }
 }
 
@@ -79,7 +84,7 @@ impl TextWriter {
 
     /// Appends rows to `out`, compressed as a member of their own.
     pub fn write(&mut self, batch: &RecordBatch, out: &mut Vec<u8>) -> Result<()> {
-        let columns = Cells::named(batch.schema_ref().fields(), batch.columns())?;
+        let columns = Cells::named(batch.schema_ref().fields(), batch.columns(), &self.plan.rules)?;
         let newline = self.options.line_delimiter;
         let mut lines = Vec::new();
         for row in 0..batch.num_rows() {
@@ -89,14 +94,15 @@ impl TextWriter {
             }
             lines.push(newline);
         }
-        if !std::mem::replace(&mut self.started, true) {
+        let is_first = !std::mem::replace(&mut self.started, true);
+        if is_first {
             lines.splice(..0, self.opening(&lines)?);
         }
-        self.emit(&lines, out)
+        self.emit(&lines, is_first, out)
     }
 
     pub fn finish(self, out: &mut Vec<u8>) -> Result<()> {
-        self.emit(&self.names_line().repeat(self.options.footer_lines), out)
+        self.emit(&self.names_line().repeat(self.options.footer_lines), false, out)
     }
 
     fn opening(&self, rows: &[u8]) -> Result<Vec<u8>> {
@@ -130,7 +136,7 @@ impl TextWriter {
         line
     }
 
-    fn emit(&self, lines: &[u8], out: &mut Vec<u8>) -> Result<()> {
+    fn emit(&self, lines: &[u8], is_first: bool, out: &mut Vec<u8>) -> Result<()> {
         let Ok(text) = simdutf8::basic::from_utf8(lines) else {
             bail!(BadData, "a BINARY value is not valid text, so this format can't hold it");
         };
@@ -145,6 +151,15 @@ impl TextWriter {
                 _ => bail!(BadData, "a value has a character that {} can't hold", encoding.name()),
             },
         };
+        let is_misread = || {
+            let is_compressed = matches!(self.codec, Codec::Gzip | Codec::Zstd);
+            (!is_compressed && Compression::detect(&encoded, "").is_some())
+                || binary_format(&encoded).is_some()
+                || Encoding::for_bom(&encoded).is_some_and(|(marked, _)| marked != encoding)
+        };
+        if is_first && is_misread() {
+            bail!(BadData, "a value starts as another kind of file does, so it would not read back as a file's first");
+        }
         match self.codec {
             Codec::Gzip => {
                 let mut member = flate2::write::GzEncoder::new(out, flate2::Compression::fast());

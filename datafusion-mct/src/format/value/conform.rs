@@ -54,6 +54,10 @@ fn conform_to(array: &ArrayRef, kind: &ColumnType, target: &DataType, rules: &Ar
                     None => new_null_array(&member.kind.nested_arrow(), array.len()),
                 });
             }
+            let is_unknown = |name: &&String| !members.iter().any(|member| member.name == name.to_lowercase());
+            if let Some(name) = fields.iter().map(|field| field.name()).find(is_unknown).filter(|_| rules.is_insert) {
+                bail!(BadData, "{kind} has no field named {name}");
+            }
             if !matched {
                 bail!(BadData, "the file's {} has no field in common with {kind}", describe(source));
             }
@@ -87,6 +91,7 @@ fn scalar(array: &ArrayRef, kind: &ColumnType, target: &DataType, rules: &Arc<Va
         }
         (A::Decimal128(_, from), A::Decimal128(_, to)) if from <= to => cast(array, target)?,
         (A::Float16 | A::Float32, A::Float32 | A::Float64) => cast(array, target)?,
+        _ if rules.is_insert && source.is_numeric() && target.is_floating() => cast(array, target)?,
         _ if (source.is_integer() || source.is_floating()) && target.is_floating() => {
             let narrowed = cast(array, target)?;
             nullif(&narrowed, &distinct(&cast(&narrowed, source)?, array)?)?

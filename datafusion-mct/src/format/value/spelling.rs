@@ -6,7 +6,9 @@ use datafusion::arrow::array::{Array, AsArray};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 
-use crate::error::{Error, ErrorKind, Result};
+use super::parse::instant;
+use crate::definition::ValueRules;
+use crate::error::{Error, ErrorKind, Result, bail, quoted};
 
 const TIME: &str = "%Y-%m-%d %H:%M:%S%.f";
 const OPTIONS: FormatOptions<'static> = FormatOptions::new()
@@ -17,11 +19,18 @@ const OPTIONS: FormatOptions<'static> = FormatOptions::new()
 pub(crate) struct Spelling<'a> {
     array: &'a dyn Array,
     formatter: ArrayFormatter<'a>,
+    /// The time formats of the table that will read the text back.
+    read_by: Option<&'a [String]>,
 }
 
 impl<'a> Spelling<'a> {
     pub fn new(array: &'a dyn Array) -> Result<Self> {
-        Ok(Self { array, formatter: ArrayFormatter::try_new(array, &OPTIONS)? })
+        Ok(Self { array, formatter: ArrayFormatter::try_new(array, &OPTIONS)?, read_by: None })
+    }
+
+    /// Refuses a date or time that a table with these rules would read as another, or not at all.
+    pub fn for_table(array: &'a dyn Array, rules: &'a ValueRules) -> Result<Self> {
+        Ok(Self { read_by: array.data_type().is_temporal().then_some(&rules.time_formats), ..Self::new(array)? })
     }
 
     /// Appends a value that is not NULL.
@@ -42,8 +51,18 @@ impl<'a> Spelling<'a> {
                 }
             }
         }
-        Ok(())
+        self.read_by.map_or(Ok(()), |formats| check_time(&out[start..], formats))
     }
+}
+
+fn check_time(text: &[u8], formats: &[String]) -> Result<()> {
+    if !text.first().is_some_and(u8::is_ascii_digit) {
+        bail!(BadData, "{} is outside the years 0 to 9999, so it would not read back from text", quoted(text));
+    }
+    if !formats.is_empty() && instant(text, formats) != instant(text, &[]) {
+        bail!(BadData, "{} would read back as another time, because of the table's 'timestamp.formats'", quoted(text));
+    }
+    Ok(())
 }
 
 struct Bytes<'a>(&'a mut Vec<u8>);

@@ -182,12 +182,14 @@ impl Runner {
                     .finish()
             }
             "remove_orphan_files" => {
+                dataset.latest_or_create().await?;
                 let orphans = maintenance::remove_orphans(cache, arguments.older_than(ORPHAN_AGE)?, dry_run).await?;
                 Rows::of(&orphans).text("orphan_file_location", Clone::clone).finish()
             }
             "rewrite_manifests" => {
                 let rewrite =
                     ManifestRewrite { all, fewest_inputs, most_bytes: target_bytes.unwrap_or(64 << 20), dry_run };
+                dataset.latest_or_create().await?;
                 let counts = [maintenance::rewrite_manifests(&cache.manifest, &rewrite).await?];
                 Rows::of(&counts)
                     .count("rewritten_manifests_count", |it| it.0 as u64)

@@ -8,7 +8,7 @@ use datafusion::logical_expr::{Expr, ExprSchemable};
 use datafusion::prelude::DataFrame;
 use itertools::Itertools;
 
-use super::insert::{prepare_source, stage, summary};
+use super::insert::{stage, summary};
 use super::{Output, Runner};
 use crate::catalog::Catalog;
 use crate::dataset::Dataset;
@@ -19,6 +19,7 @@ use crate::error::{ErrorKind, Result, bail};
 use crate::maintenance::parse_sort_order;
 use crate::pending::Caller;
 use crate::query::Planned;
+use crate::query::prepare_source;
 use crate::sql::command::{Alteration, CreateTable};
 use crate::table::TemporaryTable;
 use crate::warehouse::{Entry, Found};
@@ -130,6 +131,7 @@ impl Runner {
             query: query.into(),
             current_schema: SchemaName::current(&self.current()),
             column_names,
+            sources: Vec::new(),
             comment,
         }
     }
@@ -137,7 +139,7 @@ impl Runner {
     pub(super) async fn create_view(
         &self,
         name: TableName,
-        view: ViewDefinition,
+        mut view: ViewDefinition,
         if_not_exists: bool,
         or_replace: bool,
     ) -> Result<()> {
@@ -146,12 +148,7 @@ impl Runner {
         }
         self.catalog.schema(&name.schema).await?;
         self.catalog.sync_schemas().await?;
-        let planned = self.catalog.plan_view(&name, &view).await?;
-        if let Some(repeated) =
-            planned.logical_plan().schema().fields().iter().map(|field| field.name()).duplicates().next()
-        {
-            bail!(Invalid, "the column {repeated} appears twice. Give one of them an alias");
-        }
+        view.sources = self.catalog.plan_view(&name, &view).await?.1;
         let warehouse = &self.catalog.context.warehouse;
         while or_replace && let Some(found) = warehouse.find(&name).await? {
             if matches!(found.entry, Entry::Table(_)) {
@@ -183,7 +180,7 @@ impl Runner {
             Err(error) if if_exists && error.kind() == ErrorKind::NotFound => return Ok(()),
             found => found?,
         };
-        if schema.shadows(&name.table) {
+        if schema.shadows(&name.table) && !(is_view && schema.temporary.lock().contains_key(&name.table)) {
             return Ok(schema.deregister_table(&name.table).map(drop)?);
         }
         let warehouse = &self.catalog.context.warehouse;

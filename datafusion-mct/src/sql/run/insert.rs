@@ -1,25 +1,25 @@
 //! Runs INSERT in Hive's forms.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{DataType, Field, Schema};
+use datafusion::arrow::datatypes::{Field, Schema};
 use datafusion::catalog::TableProvider;
 use datafusion::common::ScalarValue;
 use datafusion::datasource::provider_as_source;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, lit};
+use datafusion::physical_plan::{ExecutionPlan, collect};
 use datafusion::prelude::DataFrame;
-use datafusion::sql::sqlparser::ast::{self, Ident, Query, SelectItem, SetExpr};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Location, Token};
 use itertools::Itertools;
 
 use super::{Output, Runner, partition_values};
+use crate::cte::Kept;
 use crate::dataset::Dataset;
 use crate::error::{Result, bail};
-use crate::query::{Planned, Tokens};
+use crate::query::{Planned, Tokens, prepare_source};
 use crate::rows::Rows;
 use crate::sql::command::InsertHead;
 use crate::sql::parse::Parser;
@@ -77,9 +77,12 @@ impl Runner {
     }
 
     /// With several targets, every query runs before the first commit, so all see the same tables.
-    pub(super) async fn insert(&self, state: SessionState, inserts: Inserts) -> Result<Output> {
+    pub(super) async fn insert(&self, mut state: SessionState, inserts: Inserts) -> Result<Output> {
+        if inserts.parts.len() > 1 {
+            state.config_mut().set_extension(Arc::new(Kept::default()));
+        }
         let (mut staged, mut total) = (Vec::new(), Written::default());
-        let mut in_session = Vec::new();
+        let (mut in_session, mut earlier) = (Vec::new(), Vec::new());
         for (head, tokens) in &inserts.parts {
             let schema = self.catalog.schema(&head.table.schema).await?;
             let Some(target) = datafusion::catalog::SchemaProvider::table(&*schema, &head.table.table).await? else {
@@ -94,6 +97,8 @@ impl Runner {
                 None if !head.partition.is_empty() => bail!(Invalid, "{} has no partitions", head.table),
                 None => Vec::new(),
             };
+            check_apart(head, &fixed, &earlier)?;
+            earlier.push((head, fixed.clone()));
             if inserts.explains {
                 return self.query(state, tokens).await;
             }
@@ -101,11 +106,13 @@ impl Runner {
                 self.rows_to_insert(state.clone(), head, tokens, &target.schema(), &fixed, dataset.as_deref()).await?;
             match dataset {
                 Some(dataset) => staged.push((stage(&dataset, frame).await?, mode(&dataset, head, &fixed)?)),
-                None => in_session.push((head, target, frame)),
+                None => in_session.push(plan_in_session(head, target, frame).await?),
             }
         }
-        for (head, target, frame) in in_session {
-            total.rows += insert_in_session(head, target, frame).await?;
+        for plan in in_session {
+            let counts = collect(plan, state.task_ctx()).await?;
+            let count = counts.first().map(|batch| ScalarValue::try_from_array(batch.column(0), 0)).transpose()?;
+            total.rows += if let Some(ScalarValue::UInt64(Some(rows))) = count { rows } else { 0 };
         }
         let mut receipts = Vec::new();
         for (staged, mode) in staged {
@@ -210,84 +217,33 @@ fn mode(dataset: &Dataset, head: &InsertHead, fixed: &[(usize, ScalarValue)]) ->
     ))
 }
 
-/// Writes to a temporary table or one of the application's, and returns the row count.
-async fn insert_in_session(head: &InsertHead, target: Arc<dyn TableProvider>, frame: DataFrame) -> Result<u64> {
+type Fixed = Vec<(usize, ScalarValue)>;
+
+/// Refuses an overwrite that could remove what another INSERT of the statement writes.
+fn check_apart(head: &InsertHead, fixed: &Fixed, earlier: &[(&InsertHead, Fixed)]) -> Result<()> {
+    let overlaps = |(other, its_fixed): &(&InsertHead, Fixed)| {
+        let differ = fixed.iter().cartesian_product(its_fixed).any(|(a, b)| a.0 == b.0 && a.1 != b.1);
+        other.table == head.table && (head.overwrite || other.overwrite) && !differ
+    };
+    if earlier.iter().any(overlaps) {
+        bail!(
+            Invalid,
+            "{} is written twice, and overwritten. Name a different partition each time, or use UNION ALL",
+            head.table
+        );
+    }
+    Ok(())
+}
+
+/// Plans a write to a temporary table or one of the application's. The temporary tables that it reads are fixed by this.
+async fn plan_in_session(
+    head: &InsertHead,
+    target: Arc<dyn TableProvider>,
+    frame: DataFrame,
+) -> Result<Arc<dyn ExecutionPlan>> {
     let (state, plan): (_, LogicalPlan) = frame.into_parts();
     let operation = if head.overwrite { InsertOp::Overwrite } else { InsertOp::Append };
     let plan = LogicalPlanBuilder::insert_into(plan, head.table.table.as_str(), provider_as_source(target), operation)?
         .build()?;
-    let counts = DataFrame::new(state, plan).collect().await?;
-    let count = counts.first().map(|batch| ScalarValue::try_from_array(batch.column(0), 0)).transpose()?;
-    Ok(if let Some(ScalarValue::UInt64(Some(rows))) = count { rows } else { 0 })
-}
-
-/// Readies a query whose rows go into a table: `targets` for an INSERT, which matches by position, or none for CREATE TABLE AS.
-pub(super) fn prepare_source(query: &mut Query, targets: Option<&[&Field]>) {
-    let is_limited = query.limit_clause.is_some();
-    let mut bodies = vec![&mut *query.body];
-    while let Some(body) = bodies.pop() {
-        match body {
-            SetExpr::SetOperation { left, right, .. } => bodies.extend([&mut **left, &mut **right]),
-            SetExpr::Query(inner) => prepare_source(inner, targets),
-            SetExpr::Select(select) => {
-                name_items(&mut select.projection, targets.is_some());
-                // They order only the rows within each of Hive's files.
-                if !is_limited {
-                    (select.sort_by, select.cluster_by) = Default::default();
-                }
-            }
-            SetExpr::Values(values) => {
-                let cells = values.rows.iter_mut().flat_map(|row| row.iter_mut().zip(targets.unwrap_or_default()));
-                cells.for_each(|(cell, target)| type_literal(cell, target.data_type()));
-            }
-            _ => {}
-        }
-    }
-}
-
-/// DataFusion refuses a repeated name, and names an expression by its text. Hive calls both `_c` and the position.
-fn name_items(items: &mut [SelectItem], by_position: bool) {
-    let has_wildcard =
-        items.iter().any(|item| matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..)));
-    let mut seen = HashSet::new();
-    for (index, item) in items.iter_mut().enumerate() {
-        let (expr, name) = match &*item {
-            SelectItem::ExprWithAlias { expr, alias } => (expr, Some(alias)),
-            SelectItem::UnnamedExpr(expr @ ast::Expr::Identifier(name)) => (expr, Some(name)),
-            SelectItem::UnnamedExpr(expr @ ast::Expr::CompoundIdentifier(names)) => (expr, names.last()),
-            SelectItem::UnnamedExpr(expr) => (expr, None),
-            _ => continue,
-        };
-        if name.is_none_or(|name| {
-            by_position
-                && (!seen.insert(name.value.to_lowercase())
-                    || has_wildcard && matches!(item, SelectItem::UnnamedExpr(_)))
-        }) {
-            *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias: Ident::new(format!("_c{index}")) };
-        }
-    }
-}
-
-/// Gives each value in a VALUES column the target's type, so that they need no common one. A decimal skips floating point.
-fn type_literal(cell: &mut ast::Expr, target: &DataType) {
-    use ast::{DataType as Sql, ExactNumberInfo, TimezoneInfo};
-    let data_type = match *target {
-        DataType::Decimal128(precision, scale) => {
-            let text = cell.to_string();
-            if text.parse::<f64>().is_ok() && text.ends_with(|c: char| c.is_ascii_digit()) {
-                *cell = ast::Expr::value(ast::Value::SingleQuotedString(text));
-            }
-            Sql::Decimal(ExactNumberInfo::PrecisionAndScale(precision.into(), scale.into()))
-        }
-        DataType::Float32 | DataType::Float64 => Sql::Double(ExactNumberInfo::None),
-        DataType::Utf8View => Sql::Text,
-        DataType::Date32 => Sql::Date,
-        DataType::Timestamp(unit, None) => {
-            Sql::Timestamp(Some(crate::format::ticks_a_second(unit).ilog10().into()), TimezoneInfo::None)
-        }
-        _ if target.is_signed_integer() => Sql::BigInt(None),
-        _ => return,
-    };
-    let expr = Box::new(std::mem::replace(cell, ast::Expr::value(ast::Value::Null)));
-    *cell = ast::Expr::Cast { kind: ast::CastKind::Cast, expr, data_type, array: false, format: None };
+    Ok(DataFrame::new(state, plan).create_physical_plan().await?)
 }

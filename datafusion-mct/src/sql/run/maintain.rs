@@ -42,7 +42,7 @@ impl Runner {
     }
 
     pub(super) async fn analyze(&self, name: TableName, columns: Option<String>) -> Result<Output> {
-        let latest = self.catalog.dataset(&name).await?.cached()?.manifest.latest_or_create().await?;
+        let latest = self.catalog.dataset(&name).await?.latest_or_create().await?;
         let choose = |table: &mut TableDefinition| {
             if columns.is_some() || table.all_properties().get(keys::STATISTICS_COLUMNS).is_none() {
                 table.properties.set(keys::STATISTICS_COLUMNS, columns.as_deref().unwrap_or("*"));

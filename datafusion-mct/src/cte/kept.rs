@@ -1,0 +1,60 @@
+//! Lets the queries of a statement with several INSERTs see the same rows of a source that could give others each time.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
+use datafusion::datasource::provider_as_source;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, SubqueryAlias};
+use datafusion::prelude::DataFrame;
+
+use super::decide::may_differ_each_run;
+use crate::error::Result;
+use crate::table::TemporaryTable;
+
+/// Each such CTE or subquery that has run, and a scan of its rows.
+#[derive(Debug, Default)]
+pub(crate) struct Kept(tokio::sync::Mutex<Vec<(LogicalPlan, LogicalPlan)>>);
+
+fn innermost_unrepeatable(plan: &LogicalPlan) -> Result<Option<SubqueryAlias>> {
+    let mut found = None;
+    plan.apply(|node| match node {
+        LogicalPlan::SubqueryAlias(alias) if may_differ_each_run(node)? => {
+            found = Some(alias);
+            Ok(TreeNodeRecursion::Continue)
+        }
+        _ => Ok(TreeNodeRecursion::Continue),
+    })?;
+    Ok(found.cloned())
+}
+
+impl Kept {
+    /// Replaces those sources of a plan with their rows, running each that is new.
+    pub async fn apply(&self, mut plan: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
+        let mut kept = self.0.lock().await;
+        while let Some(alias) = innermost_unrepeatable(&plan)? {
+            let (name, source) = (alias.alias.clone(), LogicalPlan::SubqueryAlias(alias));
+            let scan = match kept.iter().find(|(known, _)| *known == source) {
+                Some((_, scan)) => scan.clone(),
+                None => {
+                    let table = TemporaryTable::new(Arc::clone(source.schema().inner()));
+                    let rows = DataFrame::new(state.clone(), source.clone()).execute_stream_partitioned().await?;
+                    table.write(rows, false, &state.task_ctx()).await?;
+                    // Plans are compared by their tables' names, so each has its own.
+                    let scan = LogicalPlanBuilder::scan(
+                        format!("kept#{}", kept.len()),
+                        provider_as_source(Arc::new(table)),
+                        None,
+                    )?;
+                    let scan = scan.alias(name)?.build()?;
+                    kept.push((source.clone(), scan.clone()));
+                    scan
+                }
+            };
+            let replace =
+                |node| Ok(if node == source { Transformed::yes(scan.clone()) } else { Transformed::no(node) });
+            plan = plan.transform_down_with_subqueries(replace).data()?;
+        }
+        Ok(plan)
+    }
+}

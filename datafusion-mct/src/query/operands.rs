@@ -1,0 +1,56 @@
+//! Mends the types of operands that DataFusion would bring to a common type with a loss.
+
+use datafusion::common::tree_node::Transformed;
+use datafusion::common::{DFSchema, Result};
+use datafusion::config::ConfigOptions;
+use datafusion::logical_expr::expr_rewriter::FunctionRewrite;
+use datafusion::logical_expr::{Expr, Operator};
+
+use super::{numbers, timestamps};
+
+#[derive(Debug)]
+pub(crate) struct OperandTypes;
+
+impl FunctionRewrite for OperandTypes {
+    fn name(&self) -> &str {
+        "mct_operand_types"
+    }
+
+    fn rewrite(&self, mut expr: Expr, schema: &DFSchema, _: &ConfigOptions) -> Result<Transformed<Expr>> {
+        let (compared, chosen) = operands(&mut expr);
+        let mut changed = false;
+        for (mut group, is_compared) in [(compared, true), (chosen, false)] {
+            changed |= timestamps::share_unit(&mut group, schema)?;
+            changed |= numbers::keep_digits(&mut group, is_compared, schema);
+        }
+        Ok(Transformed::new_transformed(expr, changed))
+    }
+}
+
+/// Those that are compared with each other, and those of which one is the result.
+fn operands(expr: &mut Expr) -> (Vec<&mut Expr>, Vec<&mut Expr>) {
+    use Operator as O;
+    match expr {
+        Expr::BinaryExpr(binary)
+            if matches!(
+                binary.op,
+                O::Eq | O::NotEq | O::Lt | O::LtEq | O::Gt | O::GtEq | O::IsDistinctFrom | O::IsNotDistinctFrom
+            ) =>
+        {
+            (vec![&mut binary.left, &mut binary.right], Vec::new())
+        }
+        Expr::Between(between) => (vec![&mut between.expr, &mut between.low, &mut between.high], Vec::new()),
+        Expr::InList(list) => (std::iter::once(&mut *list.expr).chain(&mut list.list).collect(), Vec::new()),
+        Expr::Case(case) => {
+            let (mut compared, mut chosen): (Vec<_>, Vec<_>) =
+                case.when_then_expr.iter_mut().map(|(when, then)| (&mut **when, &mut **then)).unzip();
+            compared.extend(case.expr.as_deref_mut());
+            chosen.extend(case.else_expr.as_deref_mut());
+            (compared, chosen)
+        }
+        Expr::ScalarFunction(call) if matches!(call.name(), "coalesce" | "nvl" | "nullif" | "greatest" | "least") => {
+            (Vec::new(), call.args.iter_mut().collect())
+        }
+        _ => Default::default(),
+    }
+}

@@ -1,0 +1,58 @@
+//! One statement is held at each of its storage calls while another runs.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+use object_store::ObjectStoreExt;
+use object_store::memory::InMemory;
+
+use crate::faults::{connect, keys, observe};
+use crate::support::CACHED;
+
+/// For each interleaving: whether each statement succeeded, and the store.
+async fn interleave(start: &InMemory, held: &str, other: &str) -> Vec<(bool, bool, Arc<InMemory>)> {
+    let mut outcomes = Vec::new();
+    for call in 0.. {
+        let memory = Arc::new(start.fork());
+        let (session, store) = connect(&memory).await;
+        store.arm(None);
+        let mut first = std::pin::pin!(session.try_run(held));
+        tokio::select! { biased; _ = &mut first => break, () = store.reach(call) => {} }
+        let second = connect(&memory).await.0.try_run(other).await;
+        outcomes.push((first.await.is_ok(), second.is_ok(), memory));
+    }
+    assert!(outcomes.len() > 5);
+    outcomes
+}
+
+#[tokio::test]
+async fn a_table_that_is_being_renamed_never_has_two_names_or_loses_its_rows() {
+    let start = Arc::new(InMemory::new());
+    connect(&start).await.0.run("CREATE TABLE a AS SELECT 7").await;
+    for other in
+        ["ALTER TABLE a RENAME TO c", "ALTER TABLE a RENAME TO b", "DROP TABLE a", "ALTER TABLE a ADD COLUMNS (z INT)"]
+    {
+        for (renamed, other_ran, memory) in interleave(&start, "ALTER TABLE a RENAME TO b", other).await {
+            let seen = observe(&memory, &["SELECT _c0 FROM a", "SELECT _c0 FROM b", "SELECT _c0 FROM c"]).await;
+            let found = seen.iter().filter(|seen| *seen != "NotFound").collect_vec();
+            assert_eq!(found, vec!["7"; usize::from(!(other_ran && other.starts_with("DROP")))], "{other}: {seen:?}");
+            assert!(
+                (renamed || other_ran) && (!renamed || seen[1] == "7"),
+                "{other}: {renamed}, {other_ran}, {seen:?}"
+            );
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_table_that_was_dropped_meanwhile_gets_no_new_cache() {
+    let memory = Arc::new(InMemory::new());
+    memory.put(&"data/t/a".into(), "1".into()).await.unwrap();
+    let session = connect(&memory).await.0;
+    let mode = CACHED.replace("'manual'", "'periodic', 'metadata.staleness.seconds' = '60'");
+    session.run(&format!("CREATE EXTERNAL TABLE t (n INT) LOCATION '$DATA/t' {mode}")).await;
+    let query = session.mct.sql("SELECT * FROM t").await.unwrap();
+    connect(&memory).await.0.run("DROP TABLE t").await;
+    assert!(query.collect().await.unwrap_err().to_string().contains("was dropped"));
+    assert_eq!(keys(&memory, "warehouse/_caches").await.iter().filter(|key| key.contains("manifest")).count(), 0);
+}
