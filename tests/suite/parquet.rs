@@ -96,3 +96,26 @@ async fn rows_that_fail_a_filter_are_not_built() {
     let plan = session.one("EXPLAIN ANALYZE SELECT n FROM t WHERE n = 1").await;
     assert!(!plan.contains("output_rows=4.00 K"), "{plan}");
 }
+
+#[tokio::test]
+async fn a_footer_is_read_once_for_as_long_as_its_file_is_the_same() {
+    let place = Place::on_mock(mct_tests::Dialect::S3).await;
+    let session = place.session().await;
+    session.run("CREATE EXTERNAL TABLE t (n BIGINT) STORED AS PARQUET LOCATION '$DATA/t'").await;
+    for first in [0, 1_000_000] {
+        let numbers: ArrayRef = Arc::new(Int64Array::from_iter_values(first..first + 700_000));
+        let (rows, mut file) = (RecordBatch::try_from_iter([("n", numbers)]).unwrap(), Vec::new());
+        let mut writer = ArrowWriter::try_new(&mut file, rows.schema(), None).unwrap();
+        writer.write(&rows).and_then(|()| writer.close()).unwrap();
+        place.write("t/a", file).await;
+        let mut reads = Vec::new();
+        for _ in 0..2 {
+            assert_eq!(
+                session.one("SELECT max(n) FROM t WHERE n < 1000005").await,
+                (first + 699_999).min(1_000_004).to_string()
+            );
+            reads.push(place.mock().take_requests().iter().filter(|request| request.path == "b/data/t/a").count());
+        }
+        assert_eq!(reads[0], reads[1] + 1);
+    }
+}

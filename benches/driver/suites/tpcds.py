@@ -78,7 +78,7 @@ class Queries:
 def print_each(times: dict[str, dict[int, Run]]) -> None:
     print("| Query |", " | ".join(times), "|")
     for number in next(iter(times.values())):
-        print(f"| {number} |", " | ".join(f"{runs[number].seconds:.3f}" for runs in times.values()), "|")
+        print(f"| {number} |", " | ".join(f"{runs[number].seconds:.4f}" for runs in times.values()), "|")
 
 
 @contextmanager
@@ -101,7 +101,7 @@ def run(bench: Bench) -> None:
     stock = bench.peer("DataFusion", theirs) if options.s3 else bench.stock(theirs)
     engines = {"mct, library": bench.library(), "DataFusion": stock, "DuckDB": bench.peer("DuckDB", theirs)}
     with asking(bench, engines) as ask:
-        print_each(queries.time(ask, 1 if options.s3 or options.partitioned else 3))
+        print_each(queries.time(ask, 1 if options.s3 or options.partitioned else 5))
     if options.partitioned:
         bench.shell(";".join(f"CALL system.rewrite_data_files('{table.name}')" for table in ours))
         with asking(bench, {"mct, library, compacted": bench.library()}) as ask:

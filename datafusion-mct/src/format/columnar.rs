@@ -6,6 +6,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, Int64Array, new_null_array};
 use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::datatypes::{DataType, Fields};
+use datafusion::execution::cache::cache_manager::FileMetadataCache;
 use datafusion::parquet::arrow::arrow_reader::{RowSelection, RowSelector};
 use itertools::Itertools;
 
@@ -13,7 +14,7 @@ use super::contain::contain;
 use super::decoder::ReadPlan;
 use super::fetched::Fetched;
 use super::orc::OrcFile;
-use super::parquet::{ParquetFile, SchemaCache, parquet_tail};
+use super::parquet::{Metadata, ParquetFile, SchemaCache};
 use super::value::conform;
 use crate::bounds::{Bounds, ColumnBounds};
 use crate::definition::{Column, ColumnType, Format, keys};
@@ -24,6 +25,8 @@ use crate::storage::{FileRef, Folder};
 const COUNTED_ROWS: usize = 1 << 16;
 /// Each part of a group decodes the dictionaries again.
 const FEWEST_ROWS_A_PART: usize = 1 << 16;
+/// Two parts are worth that sooner, because the operators above then use a second core too.
+const FEWEST_ROWS_TO_HALVE: usize = 1 << 15;
 
 /// Row counts with the projected columns.
 pub(super) type Batches = Box<dyn Iterator<Item = Result<(usize, Vec<ArrayRef>)>> + Send>;
@@ -64,7 +67,7 @@ pub(super) trait Footer: Send + Sync {
     ) -> Result<Batches> {
         self.decode(group, rows, fetched, batch_size)
     }
-    /// Where the bounds of the groups' pages are, if they are worth reading.
+    /// What is left to read of the bounds of the groups' pages, if they are worth reading.
     fn page_index(&self) -> Option<Range<u64>> {
         None
     }
@@ -158,20 +161,32 @@ pub(crate) struct ColumnarFile {
 }
 
 impl ColumnarFile {
-    pub async fn open(plan: &Arc<ReadPlan>, folder: &Folder, file: &FileRef) -> Result<Self> {
-        let tail = match plan.format {
-            Format::Orc { .. } => Fetched::tail_of(folder, file, OrcFile::tail_length).await?,
-            _ => parquet_tail(folder, file).await?,
-        };
-        contain(|| Self::parse(plan, &tail, &mut SchemaCache::default()))
+    pub async fn open(
+        plan: &Arc<ReadPlan>,
+        folder: &Folder,
+        file: &FileRef,
+        cache: Option<&FileMetadataCache>,
+    ) -> Result<Self> {
+        if let Format::Orc { .. } = plan.format {
+            let tail = Fetched::tail_of(folder, file, OrcFile::tail_length).await?;
+            return contain(|| Self::parse(plan, &tail, &mut SchemaCache::default()));
+        }
+        // With no column to read, nothing else would notice that the file has changed.
+        let (metadata, tail) = Metadata::load(folder, file, cache.filter(|_| !plan.projection.is_empty())).await?;
+        let footer = contain(|| ParquetFile::new(plan, metadata, &mut SchemaCache::default()))?;
+        Ok(Self::new(plan, Arc::new(footer), tail))
     }
 
     pub(super) fn parse(plan: &Arc<ReadPlan>, tail: &Fetched, schemas: &mut SchemaCache) -> Result<Self> {
         let footer: Arc<dyn Footer> = match plan.format {
             Format::Orc { by_position } => Arc::new(OrcFile::parse(plan, by_position, tail)?),
-            _ => Arc::new(ParquetFile::parse(plan, tail, schemas)?),
+            _ => Arc::new(ParquetFile::new(plan, Metadata::parse(tail)?, schemas)?),
         };
-        Ok(Self { plan: Arc::clone(plan), footer, tail: tail.clone(), has_page_index: None })
+        Ok(Self::new(plan, footer, tail.clone()))
+    }
+
+    fn new(plan: &Arc<ReadPlan>, footer: Arc<dyn Footer>, tail: Fetched) -> Self {
+        Self { plan: Arc::clone(plan), footer, tail, has_page_index: None }
     }
 
     pub(super) fn fields(&self) -> &Fields {
@@ -274,7 +289,8 @@ impl ColumnarFile {
     pub fn divide(&self, group: usize, rows: Option<RowSelection>, parts: usize) -> Vec<Option<RowSelection>> {
         let all = || RowSelection::from(vec![RowSelector::select(self.footer.group_rows()[group] as usize)]);
         let selected = rows.clone().unwrap_or_else(all);
-        let (count, parts) = (selected.row_count(), parts.min(selected.row_count() / FEWEST_ROWS_A_PART));
+        let count = selected.row_count();
+        let parts = if count < FEWEST_ROWS_TO_HALVE { 1 } else { parts.min((count / FEWEST_ROWS_A_PART).max(2)) };
         if parts < 2 || !self.footer.can_sift(group) {
             return vec![rows];
         }

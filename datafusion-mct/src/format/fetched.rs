@@ -21,12 +21,16 @@ impl Fetched {
         Self { size: bytes.len() as u64, parts: vec![(0, bytes)], cost: (0, 0) }
     }
 
+    pub(super) fn nothing_of(file: &FileRef) -> Self {
+        Self { size: file.size, parts: Vec::new(), cost: (0, 0) }
+    }
+
     /// Reads a file's last bytes, as many as `needed` makes of the first that it sees.
     pub(super) async fn tail_of(folder: &Folder, file: &FileRef, needed: fn(&Self) -> Result<u64>) -> Result<Self> {
         // This holds nearly every footer. Far away, a small file costs no more whole than in part.
         let first = if !folder.is_local() && file.size <= 1 << 20 { file.size } else { 64 << 10 };
         let last = |bytes| std::iter::once(file.size.saturating_sub(bytes)..file.size).collect();
-        let mut tail = Self { size: file.size, parts: Vec::new(), cost: (0, 0) };
+        let mut tail = Self::nothing_of(file);
         tail.extend(folder, file, last(first)).await?;
         tail.extend(folder, file, last(needed(&tail)?)).await?;
         Ok(tail)

@@ -141,7 +141,7 @@ pub(crate) async fn infer_columns(table: &TableDefinition, folder: &Folder, file
     let plan = Arc::new(plan);
     let of_file = async |file: &FileRef| {
         let Format::Text(text, _) = &plan.format else {
-            let fields = ColumnarFile::open(&plan, folder, file).await?.fields().clone();
+            let fields = ColumnarFile::open(&plan, folder, file, None).await?.fields().clone();
             return Ok(Guess::of_type(ColumnType::Struct(
                 fields.iter().map(|field| Column::from_arrow(field)).try_collect()?,
             )));

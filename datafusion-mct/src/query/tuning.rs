@@ -1,5 +1,7 @@
 //! Join settings for one statement, in place of DataFusion's defaults.
 
+use std::sync::LazyLock;
+
 use datafusion::common::Result;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::config::ConfigOptions;
@@ -29,7 +31,8 @@ pub(super) fn tune_joins(state: &mut SessionState, plan: &LogicalPlan) -> Result
     if scans < 2 || !reads_stored || matches!(state.runtime_env().memory_pool.memory_limit(), MemoryLimit::Finite(_)) {
         return Ok(());
     }
-    let (ConfigOptions { execution, optimizer, .. }, stock) = (state.config_mut().options_mut(), ConfigOptions::new());
+    static STOCK: LazyLock<ConfigOptions> = LazyLock::new(ConfigOptions::new);
+    let (ConfigOptions { execution, optimizer, .. }, stock) = (state.config_mut().options_mut(), &*STOCK);
     let slots = KEY_SLOTS / execution.target_partitions.max(1);
     for (setting, default, tuned) in [
         (

@@ -215,7 +215,7 @@ async fn from_footers(dataset: &Dataset, columns: &[Column], entries: &[Entries]
     let large = large.map(|(ordinal, (files, row))| (ordinal as u32, files.file(row))).collect_vec();
     let read = |(ordinal, file)| async move {
         // Reading its rows will say what is wrong with it.
-        let bounds = ColumnarFile::open(plan, folder, &file).await.ok()?.bounds(
+        let bounds = ColumnarFile::open(plan, folder, &file, None).await.ok()?.bounds(
             columns.iter().map(|column| column.name.as_str()),
             true,
             false,

@@ -266,7 +266,10 @@ impl Fetcher {
         without_nan: bool,
         work: impl Fn(Input) -> Work + Clone + Send + 'static,
     ) -> Result<()> {
-        let mut opened = ColumnarFile::open(plan, folder, file).await?;
+        // A copy has no ETag, but never changes.
+        let is_identified = file.etag.is_some() || !Arc::ptr_eq(plan, &self.plan);
+        let cache = self.scan.dataset.context.runtime.cache_manager.get_file_metadata_cache();
+        let mut opened = ColumnarFile::open(plan, folder, file, is_identified.then_some(&*cache)).await?;
         self.metrics.spent(opened.take_cost());
         let (mut reads, mut wanted) = (Tasks::new(), (None, Vec::new()));
         // With few groups to a partition, some partitions would idle while the last ones are decoded.

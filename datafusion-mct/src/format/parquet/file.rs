@@ -1,7 +1,7 @@
 //! A Parquet file's footer, statistics and row groups.
 
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, Int64Array, UInt64Array};
 use datafusion::arrow::datatypes::Fields;
@@ -11,72 +11,49 @@ use datafusion::parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowSele
 use datafusion::parquet::basic::Type as PhysicalType;
 use datafusion::parquet::column::page::PageReader;
 use datafusion::parquet::errors::Result as ParquetResult;
-use datafusion::parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
+use datafusion::parquet::file::metadata::ParquetMetaData;
 use datafusion::parquet::file::page_index::offset_index::PageLocation;
 use datafusion::parquet::file::serialized_reader::SerializedPageReader;
 use itertools::Itertools;
 
 use super::flat_column::{FlatColumn, ValueDecoder};
 use super::mapping::{Mapping, SchemaCache};
+use super::metadata::Metadata;
 use super::sifter::Sifter;
 use super::source::Group;
 use super::times::WriterTimes;
 use crate::bounds::ColumnBounds;
-use crate::error::{Result, bail};
+use crate::error::Result;
 use crate::format::columnar::{Batches, Footer, Selection, Test};
 use crate::format::decoder::ReadPlan;
 use crate::format::fetched::Fetched;
-use crate::storage::{FileRef, Folder};
 
 /// In a smaller group, a dictionary is about as long as its column.
 const FEWEST_ROWS_TO_SIFT: u64 = 2048;
-/// Smaller groups are decoded in less time than their page index is read.
-const FEWEST_ROWS_IN_PAGES: u64 = 30_000;
-const LARGEST_PAGE_INDEX: u64 = 16 << 20;
 
 pub(in crate::format) struct ParquetFile {
     metadata: Arc<ParquetMetaData>,
     mapping: Arc<Mapping>,
     group_rows: Vec<u64>,
     times: WriterTimes,
-    /// The metadata again, with its page index.
-    indexed: OnceLock<Option<ParquetMetaData>>,
-}
-
-/// Reads a Parquet file's footer.
-pub(crate) async fn parquet_tail(folder: &Folder, file: &FileRef) -> Result<Fetched> {
-    Fetched::tail_of(folder, file, ParquetFile::tail_length).await
+    shared: Arc<Metadata>,
 }
 
 impl ParquetFile {
-    fn tail_length(tail: &Fetched) -> Result<u64> {
-        match tail.tail(8).as_deref() {
-            Ok(&[a, b, c, d, b'P', b'A', b'R', b'1']) => Ok(8 + u64::from(u32::from_le_bytes([a, b, c, d]))),
-            Ok([.., b'P', b'A', b'R', b'E']) => bail!(BadData, "the file is encrypted Parquet, which is not supported"),
-            _ => bail!(BadData, "the file is not Parquet, or is cut off: it doesn't end with PAR1"),
-        }
-    }
-
-    pub fn parse(plan: &ReadPlan, tail: &Fetched, cache: &mut SchemaCache) -> Result<Self> {
-        let footer = tail.tail(Self::tail_length(tail)?)?;
-        let metadata = ParquetMetaDataReader::decode_metadata(&footer[..footer.len() - 8])?;
-        let file = metadata.file_metadata();
-        let group_rows: Vec<u64> = metadata.row_groups().iter().map(|group| group.num_rows() as u64).collect();
-        if group_rows.iter().map(|&rows| u128::from(rows)).sum::<u128>() != file.num_rows() as u128 {
-            bail!(BadData, "the file is corrupt: its row groups don't add up to its row count");
-        }
+    pub fn new(plan: &ReadPlan, shared: Arc<Metadata>, cache: &mut SchemaCache) -> Result<Self> {
+        let metadata = Arc::clone(&shared.footer);
         Ok(Self {
             times: WriterTimes::of(&metadata)?,
-            mapping: cache.mapping(plan, file.schema_descr_ptr())?,
-            metadata: Arc::new(metadata),
-            group_rows,
-            indexed: OnceLock::new(),
+            mapping: cache.mapping(plan, metadata.file_metadata().schema_descr_ptr())?,
+            group_rows: metadata.row_groups().iter().map(|group| group.num_rows() as u64).collect(),
+            metadata,
+            shared,
         })
     }
 
     /// Known once the page index has been read, and never empty.
     fn page_locations(&self, group: usize, leaf: usize) -> Option<&Vec<PageLocation>> {
-        let offsets = self.indexed.get()?.as_ref()?.offset_index()?;
+        let offsets = self.shared.indexed()?.offset_index()?;
         Some(offsets.get(group)?.get(leaf)?.page_locations()).filter(|pages| !pages.is_empty())
     }
 
@@ -211,17 +188,7 @@ impl Footer for ParquetFile {
     }
 
     fn page_index(&self) -> Option<Range<u64>> {
-        self.group_rows.iter().find(|&&rows| rows >= FEWEST_ROWS_IN_PAGES)?;
-        let parts = self.metadata.row_groups().iter().flat_map(RowGroupMetaData::columns).flat_map(|column| {
-            [
-                column.column_index_offset().zip(column.column_index_length()),
-                column.offset_index_offset().zip(column.offset_index_length()),
-            ]
-        });
-        let ends =
-            parts.flatten().flat_map(|(start, length)| [start as u64, start.saturating_add(length.into()) as u64]);
-        let (start, end) = ends.minmax().into_option()?;
-        (end - start <= LARGEST_PAGE_INDEX).then_some(start..end)
+        if self.shared.indexed().is_some() { Some(0..0) } else { self.shared.page_index() }
     }
 
     fn pages(
@@ -232,12 +199,7 @@ impl Footer for ParquetFile {
         tail: &Fetched,
     ) -> Option<(Int64Array, ColumnBounds)> {
         let (converter, _) = self.converter(column, without_nan)?;
-        let read_index = || {
-            let reader = ParquetMetaDataReader::new_with_metadata(ParquetMetaData::clone(&self.metadata));
-            let mut reader = reader.with_page_index_policy(PageIndexPolicy::Optional);
-            reader.read_page_indexes(tail).and_then(|()| reader.finish()).ok()
-        };
-        let indexed = self.indexed.get_or_init(read_index).as_ref()?;
+        let indexed = self.shared.read_index(tail)?;
         let (bounds, offsets) = (indexed.column_index()?, indexed.offset_index()?);
         let starts = self.page_locations(group, converter.parquet_column_index()?)?;
         let edges = starts.iter().map(|page| page.first_row_index).chain([self.group_rows[group] as i64]).collect_vec();

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use datafusion::arrow::array::{Array, ArrayRef, new_empty_array};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, new_empty_array};
 use datafusion::arrow::buffer::{BooleanBuffer, NullBuffer};
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::datatypes::{DataType, Int32Type, Int64Type};
 use datafusion::parquet::arrow::FieldLevels;
 use datafusion::parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use datafusion::parquet::basic::Encoding;
@@ -26,6 +26,7 @@ pub(super) struct ValueDecoder {
     pub metadata: Arc<ParquetMetaData>,
     pub group: usize,
     pub levels: Arc<FieldLevels>,
+    /// The column's. Decimals may be decoded as the integers that they are stored as.
     pub data_type: DataType,
 }
 
@@ -100,6 +101,17 @@ fn split(bytes: &mut Bytes, length: usize) -> Result<Bytes> {
 impl FlatColumn {
     pub fn new(pages: Box<dyn PageReader>, decoder: ValueDecoder, is_optional: bool, rows: usize) -> Self {
         Self { pages, decoder, is_optional, dictionary: None, page: None, unopened: rows, unwanted: 0 }
+    }
+
+    /// Gives values from the dictionary or a stretch the column's type.
+    pub fn typed(&self, values: ArrayRef) -> ArrayRef {
+        let data_type = &self.decoder.data_type;
+        let decimals: Decimal128Array = match values.data_type() {
+            DataType::Int32 if data_type.is_decimal() => values.as_primitive::<Int32Type>().unary(i128::from),
+            DataType::Int64 if data_type.is_decimal() => values.as_primitive::<Int64Type>().unary(i128::from),
+            _ => return values,
+        };
+        Arc::new(decimals.with_data_type(data_type.clone()))
     }
 
     pub fn skip(&mut self, rows: usize) {

@@ -73,15 +73,24 @@ impl Mapping {
                 return None;
             }
             let required = Type::primitive_type_builder(column.name(), column.physical_type())
-                .with_repetition(Repetition::REQUIRED)
-                .with_logical_type(column.logical_type_ref().cloned())
-                .with_converted_type(column.converted_type())
-                .with_length(column.type_length())
-                .with_precision(column.type_precision())
-                .with_scale(column.type_scale());
+                .with_repetition(Repetition::REQUIRED);
+            let (required, data_type) = match (field.data_type(), column.physical_type()) {
+                // A dictionary of decimals stays as it is stored, at a quarter or half the size.
+                (DataType::Decimal128(..), PhysicalType::INT32) => (required, DataType::Int32),
+                (DataType::Decimal128(..), PhysicalType::INT64) => (required, DataType::Int64),
+                (data_type, _) => {
+                    let annotated = required
+                        .with_logical_type(column.logical_type_ref().cloned())
+                        .with_converted_type(column.converted_type())
+                        .with_length(column.type_length())
+                        .with_precision(column.type_precision())
+                        .with_scale(column.type_scale());
+                    (annotated, data_type.clone())
+                }
+            };
             let alone = Type::group_type_builder("page").with_fields(vec![Arc::new(required.build().ok()?)]);
             let schema = SchemaDescriptor::new(Arc::new(alone.build().ok()?));
-            let fields = Fields::from([Arc::new(Field::clone(field).with_nullable(false))]);
+            let fields = Fields::from([Arc::new(Field::new(field.name(), data_type, false))]);
             parquet_to_arrow_field_levels(&schema, ProjectionMask::all(), Some(&fields)).ok().map(Arc::new)
         };
         self.dense.get_or_init(|| self.leaves.iter().map(of_leaf).collect()).as_deref()

@@ -7,11 +7,13 @@ mod file;
 mod flat_column;
 mod hybrid;
 mod mapping;
+mod metadata;
 mod sifter;
 mod source;
 mod stretch;
 mod times;
 
 pub(super) use file::ParquetFile;
-pub(crate) use file::parquet_tail;
 pub(super) use mapping::SchemaCache;
+pub(super) use metadata::Metadata;
+pub(crate) use metadata::parquet_tail;

@@ -26,10 +26,10 @@ struct Check {
 
 impl Check {
     /// Tests the dictionary, once that costs less than testing `rows` values would.
-    fn verdicts(&mut self, dictionary: Option<&ArrayRef>, rows: usize) -> Option<&Verdicts> {
+    fn verdicts(&mut self, column: &FlatColumn, rows: usize) -> Option<&Verdicts> {
         if self.verdicts.is_none() {
-            let dictionary = dictionary.filter(|dictionary| 2 * dictionary.len() <= rows)?;
-            let found = (self.test)(dictionary).zip((self.test)(&new_null_array(dictionary.data_type(), 1)));
+            let dictionary = column.typed(column.dictionary.clone().filter(|dictionary| 2 * dictionary.len() <= rows)?);
+            let found = (self.test)(&dictionary).zip((self.test)(&new_null_array(dictionary.data_type(), 1)));
             self.verdicts =
                 found.map(|(values, null)| Verdicts { of_values: values.iter().collect(), of_null: null.value(0) });
             if self.verdicts.is_none() {
@@ -91,8 +91,10 @@ impl Sifter {
         }
         let build = |(column, read): (&mut FlatColumn, Option<Vec<Stretch>>)| {
             let stretches = read.map_or_else(|| column.read(rows), Ok)?;
-            let parts: Vec<ArrayRef> =
-                stretches.iter().map(|stretch| stretch.build(wanted.as_deref())).try_collect()?;
+            let parts: Vec<ArrayRef> = stretches
+                .iter()
+                .map(|stretch| stretch.build(wanted.as_deref()).map(|values| column.typed(values)))
+                .try_collect()?;
             match &parts[..] {
                 [only] => Ok(only.clone()),
                 _ => Ok(concat(&parts.iter().map(AsRef::as_ref).collect_vec())?),
@@ -112,7 +114,7 @@ impl Sifter {
             }
             let column = &mut self.columns[check.column];
             let stretches = read[check.column].insert(column.read(rows)?);
-            let Some(verdicts) = check.verdicts(column.dictionary.as_ref(), self.left / rows * offered) else {
+            let Some(verdicts) = check.verdicts(column, self.left / rows * offered) else {
                 continue;
             };
             let mut passing = Vec::new();
