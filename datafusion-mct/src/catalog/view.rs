@@ -36,7 +36,7 @@ fn shown_columns(view: &ViewDefinition, columns: Vec<Column>) -> Result<Vec<Colu
 
 fn names_of(view: &ViewDefinition, columns: &[Column]) -> Result<Vec<String>> {
     let names = match view.column_names.len() {
-        0 => columns.iter().map(|column| column.name.to_lowercase()).collect(),
+        0 => columns.iter().enumerate().map(|(position, column)| query::column_name(&column.name, position)).collect(),
         count if count == columns.len() => view.column_names.clone(),
         count => bail!(Invalid, "it names {count} columns, but its query has {}", columns.len()),
     };

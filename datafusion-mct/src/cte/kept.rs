@@ -37,8 +37,10 @@ impl Kept {
             let scan = match kept.iter().find(|(known, _)| *known == source) {
                 Some((_, scan)) => scan.clone(),
                 None => {
-                    let table = TemporaryTable::new(Arc::clone(source.schema().inner()));
-                    let rows = DataFrame::new(state.clone(), source.clone()).execute_stream_partitioned().await?;
+                    let analyzed =
+                        state.analyzer().execute_and_check(source.clone(), state.config_options(), |_, _| {})?;
+                    let table = TemporaryTable::new(Arc::clone(analyzed.schema().inner()));
+                    let rows = DataFrame::new(state.clone(), analyzed).execute_stream_partitioned().await?;
                     table.write(rows, false, &state.task_ctx()).await?;
                     // Plans are compared by their tables' names, so each has its own.
                     let scan = LogicalPlanBuilder::scan(

@@ -21,7 +21,7 @@ use datafusion::sql::parser::{CopyToSource, Statement};
 use datafusion::sql::sqlparser::ast::{Expr, Ident, Query, VisitMut, visit_expressions_mut};
 pub(crate) use operands::OperandTypes;
 pub(crate) use planner::Planner;
-pub(crate) use source::prepare_source;
+pub(crate) use source::{column_name, prepare_source};
 pub(crate) use syntax::{Tokens, tokenize};
 pub(crate) use time_travel::{constant, instant};
 pub(crate) use timestamps::widen_literal;
@@ -113,7 +113,7 @@ where
             .for_each(|name| name.value = name.value.to_lowercase());
         widen_literal(expr);
         clauses::rename_type(expr);
-        numbers::exact_literal(expr);
+        numbers::exact_literals(expr);
         ControlFlow::<()>::Continue(())
     });
     let mut tables = HashSet::new();

@@ -1,11 +1,11 @@
 //! Keeps a decimal's digits. DataFusion reads `0.1` as a DOUBLE, and turns a DOUBLE that meets a decimal
 //! into a decimal with binary noise, so that a stored 129.99 would not equal `129.99`.
 
-use datafusion::arrow::datatypes::DECIMAL128_MAX_PRECISION;
-use datafusion::arrow::datatypes::DataType::{self, Float64};
+use datafusion::arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::{Expr, ExprSchemable, cast, lit};
 use datafusion::sql::sqlparser::ast::{self, ExactNumberInfo};
+use itertools::Itertools;
 
 /// The digits, precision and scale of a number that is written without an exponent, if a decimal holds it.
 fn as_decimal(text: &str) -> Option<(i128, u8, i8)> {
@@ -38,42 +38,80 @@ pub(super) fn quote_number(expr: &mut ast::Expr) {
     }
 }
 
-/// Makes a literal a decimal if it is cast to one, or has more digits than a DOUBLE keeps.
-pub(super) fn exact_literal(expr: &mut ast::Expr) {
-    use ast::DataType as Sql;
-    if let ast::Expr::Cast { expr, data_type: Sql::Decimal(_) | Sql::Numeric(_), .. } = expr {
-        return quote_number(expr);
-    }
-    let ast::Expr::Value(_) = expr else { return };
-    let Some(text) = number_in(expr).filter(|text| text.parse::<u64>().is_err()) else { return };
-    let as_double = text.parse::<f64>().ok().and_then(|double| as_decimal(&double.to_string()));
-    if let Some((_, precision, scale)) = as_decimal(&text).filter(|exact| Some(*exact) != as_double) {
-        let quoted = ast::Expr::value(ast::Value::SingleQuotedString(text));
-        *expr = cast_of(quoted, Sql::Decimal(ExactNumberInfo::PrecisionAndScale(precision.into(), scale.into())));
+/// Keeps the digits of a literal that is cast to a decimal, is compared, or is a whole number.
+///
+/// In arithmetic a fraction stays a DOUBLE, because a quotient of decimals keeps few digits.
+pub(super) fn exact_literals(expr: &mut ast::Expr) {
+    use ast::{BinaryOperator as O, DataType as Sql, Expr as E};
+    match expr {
+        E::Cast { expr, data_type: Sql::Decimal(_) | Sql::Numeric(_), .. } => quote_number(expr),
+        E::BinaryOp { left, op: O::Eq | O::NotEq | O::Lt | O::LtEq | O::Gt | O::GtEq | O::Spaceship, right }
+        | E::IsDistinctFrom(left, right)
+        | E::IsNotDistinctFrom(left, right) => [left, right].into_iter().for_each(|side| widen_long(side)),
+        E::Between { low, high, .. } => [low, high].into_iter().for_each(|end| widen_long(end)),
+        E::InList { list, .. } => list.iter_mut().for_each(widen_long),
+        E::Value(_) if number_in(expr).is_some_and(|text| !text.contains('.')) => widen_long(expr),
+        _ => {}
     }
 }
 
-/// Beside a decimal, literals become decimals. Compared with any other float, decimals become DOUBLE, as in Hive.
-pub(super) fn keep_digits(operands: &mut [&mut Expr], is_compared: bool, schema: &DFSchema) -> bool {
-    let is = |operand: &Expr, test: fn(&DataType) -> bool| operand.get_type(schema).is_ok_and(|found| test(&found));
-    let exact = |operand: &Expr| match operand {
-        Expr::Literal(ScalarValue::Float64(Some(double)), _) => as_decimal(&double.to_string()),
-        _ => None,
+/// Makes a number a decimal if it has more digits than a DOUBLE keeps.
+fn widen_long(expr: &mut ast::Expr) {
+    let Some(text) = number_in(expr).filter(|text| text.trim_start_matches('-').parse::<u64>().is_err()) else {
+        return;
     };
-    let floats: Vec<_> =
-        operands.iter().filter(|operand| is(operand, DataType::is_floating)).map(|operand| exact(operand)).collect();
-    if floats.is_empty() || !operands.iter().any(|operand| is(operand, DataType::is_decimal)) {
+    let as_double = text.parse::<f64>().ok().and_then(|double| as_decimal(&double.to_string()));
+    if let Some((_, precision, scale)) = as_decimal(&text).filter(|exact| Some(*exact) != as_double) {
+        let quoted = ast::Expr::value(ast::Value::SingleQuotedString(text));
+        *expr =
+            cast_of(quoted, ast::DataType::Decimal(ExactNumberInfo::PrecisionAndScale(precision.into(), scale.into())));
+    }
+}
+
+fn is(operand: &Expr, test: fn(&DataType) -> bool, schema: &DFSchema) -> bool {
+    operand.get_type(schema).is_ok_and(|found| test(&found))
+}
+
+fn exact(operand: &Expr) -> Option<(i128, u8, i8)> {
+    let Expr::Literal(ScalarValue::Float64(Some(double)), _) = operand else { return None };
+    as_decimal(&double.to_string())
+}
+
+/// Literals that are compared with a decimal become decimals. Beside any other float, decimals become floats.
+pub(super) fn compare_exactly(operands: &mut [&mut Expr], schema: &DFSchema) -> bool {
+    let floats = operands.iter().filter(|operand| is(operand, DataType::is_floating, schema)).collect_vec();
+    if floats.is_empty() || !operands.iter().any(|operand| is(operand, DataType::is_decimal, schema)) {
         return false;
     }
-    let as_doubles = is_compared && floats.contains(&None);
+    let widest =
+        floats.iter().filter(|float| exact(float).is_none()).filter_map(|float| float.get_type(schema).ok()).max();
     for operand in operands {
-        match exact(operand) {
-            _ if as_doubles && is(operand, DataType::is_decimal) => **operand = cast(std::mem::take(operand), Float64),
-            Some((digits, precision, scale)) if !as_doubles => {
+        match (&widest, exact(operand)) {
+            (Some(float), _) if is(operand, DataType::is_decimal, schema) => {
+                **operand = cast(std::mem::take(operand), float.clone())
+            }
+            (None, Some((digits, precision, scale))) => {
                 **operand = lit(ScalarValue::Decimal128(Some(digits), precision, scale))
             }
             _ => {}
         }
     }
     true
+}
+
+/// Among results of which one is a decimal, literals get the type that DataFusion would give them, without the noise.
+pub(super) fn choose_exactly(operands: &mut [&mut Expr], schema: &DFSchema) -> bool {
+    const PRECISION: u8 = 30;
+    const SCALE: i8 = 15;
+    let fits =
+        |&(_, precision, scale): &(i128, u8, i8)| scale <= SCALE && precision as i8 - scale <= PRECISION as i8 - SCALE;
+    let has_decimal = operands.iter().any(|operand| is(operand, DataType::is_decimal, schema));
+    let mut changed = false;
+    for operand in operands.iter_mut().filter(|_| has_decimal) {
+        if let Some((digits, _, scale)) = exact(operand).filter(fits) {
+            let digits = digits * 10_i128.pow((SCALE - scale) as u32);
+            (**operand, changed) = (lit(ScalarValue::Decimal128(Some(digits), PRECISION, SCALE)), true);
+        }
+    }
+    changed
 }

@@ -17,13 +17,16 @@ impl FunctionRewrite for OperandTypes {
     }
 
     fn rewrite(&self, mut expr: Expr, schema: &DFSchema, _: &ConfigOptions) -> Result<Transformed<Expr>> {
-        let (compared, chosen) = operands(&mut expr);
-        let mut changed = false;
-        for (mut group, is_compared) in [(compared, true), (chosen, false)] {
-            changed |= timestamps::share_unit(&mut group, schema)?;
-            changed |= numbers::keep_digits(&mut group, is_compared, schema);
-        }
-        Ok(Transformed::new_transformed(expr, changed))
+        let is_case = matches!(expr, Expr::Case(_));
+        let (mut compared, mut chosen) = operands(&mut expr);
+        let changes = [
+            timestamps::share_unit(&mut compared, schema)?,
+            numbers::compare_exactly(&mut compared, schema),
+            // A function's type is already in the plan's schema, and must stay.
+            is_case && timestamps::share_unit(&mut chosen, schema)?,
+            numbers::choose_exactly(&mut chosen, schema),
+        ];
+        Ok(Transformed::new_transformed(expr, changes.contains(&true)))
     }
 }
 

@@ -7,6 +7,14 @@ use datafusion::sql::sqlparser::ast::{self, Ident, Query, SelectItem, SetExpr};
 
 use super::numbers::{cast_of, number_in, quote_number};
 
+/// Starts the name of an expression whose position is not known until a wildcard is expanded.
+const UNPLACED: &str = "_c#";
+
+/// What a table or view calls a column of such a query.
+pub(crate) fn column_name(planned: &str, position: usize) -> String {
+    if planned.starts_with(UNPLACED) { format!("_c{position}") } else { planned.to_lowercase() }
+}
+
 /// An INSERT, which matches by position, has `targets`.
 pub(crate) fn prepare_source(query: &mut Query, targets: Option<&[&Field]>) {
     let is_limited = query.limit_clause.is_some();
@@ -59,7 +67,10 @@ fn name_items(items: &mut [SelectItem], by_position: bool) {
                 && (!seen.insert(name.value.to_lowercase())
                     || has_wildcard && matches!(item, SelectItem::UnnamedExpr(_)))
         }) {
-            *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias: Ident::new(format!("_c{index}")) };
+            *item = SelectItem::ExprWithAlias {
+                expr: expr.clone(),
+                alias: Ident::new(format!("{}{index}", if has_wildcard { UNPLACED } else { "_c" })),
+            };
         }
     }
 }

@@ -18,8 +18,7 @@ use crate::definition::{
 use crate::error::{ErrorKind, Result, bail};
 use crate::maintenance::parse_sort_order;
 use crate::pending::Caller;
-use crate::query::Planned;
-use crate::query::prepare_source;
+use crate::query::column_name;
 use crate::sql::command::{Alteration, CreateTable};
 use crate::table::TemporaryTable;
 use crate::warehouse::{Entry, Found};
@@ -96,9 +95,10 @@ impl Runner {
     ) -> Result<DataFrame> {
         let state = self.session.state();
         let tokens = Self::tokens_from(text, start, &state)?;
-        let Planned { state, plan, .. } = self.plan(state, &tokens, &|query| prepare_source(query, None)).await?;
+        let (state, plan) = self.plan_source(state, &tokens, None).await?;
         if table.columns.is_empty() {
-            for field in plan.schema().fields() {
+            for (position, field) in plan.schema().fields().iter().enumerate() {
+                let field = &field.as_ref().clone().with_name(column_name(field.name(), position));
                 // These come from DataFusion's counters, such as row_number().
                 let column = if field.data_type() == &DataType::UInt64 {
                     Column::new(field.name(), ColumnType::Bigint)

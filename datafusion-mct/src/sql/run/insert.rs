@@ -19,7 +19,7 @@ use super::{Output, Runner, partition_values};
 use crate::cte::Kept;
 use crate::dataset::Dataset;
 use crate::error::{Result, bail};
-use crate::query::{Planned, Tokens, prepare_source};
+use crate::query::Tokens;
 use crate::rows::Rows;
 use crate::sql::command::InsertHead;
 use crate::sql::parse::Parser;
@@ -161,8 +161,7 @@ impl Runner {
         }
         filled.extend(dynamic);
         let fields = filled.iter().map(|&index| schema.field(index)).collect_vec();
-        let Planned { state, plan, .. } =
-            self.plan(state, tokens, &|query| prepare_source(query, Some(&fields))).await?;
+        let (state, plan) = self.plan_source(state, tokens, Some(&fields)).await?;
         let given = plan.schema().columns();
         if given.len() != filled.len() {
             let names = fields.iter().map(|field| field.name()).join(", ");

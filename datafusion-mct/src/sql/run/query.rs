@@ -2,6 +2,7 @@
 
 use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::arrow::compute::concat_batches;
+use datafusion::arrow::datatypes::Field;
 use datafusion::common::TableReference;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
@@ -45,8 +46,21 @@ impl Runner {
         })
     }
 
+    /// Plans a query whose rows go into a table. Only analysis gives a CASE or a UNION its true type.
+    pub(super) async fn plan_source(
+        &self,
+        state: SessionState,
+        tokens: &Tokens,
+        targets: Option<&[&Field]>,
+    ) -> Result<(SessionState, LogicalPlan)> {
+        let Planned { state, plan, .. } =
+            self.plan(state, tokens, &|query| query::prepare_source(query, targets)).await?;
+        let plan = state.analyzer().execute_and_check(plan, state.config_options(), |_, _| {})?;
+        Ok((state, plan))
+    }
+
     /// Plans again if a table is missing only because another process has just made its schema.
-    pub(super) async fn plan(
+    async fn plan(
         &self,
         state: SessionState,
         tokens: &Tokens,
