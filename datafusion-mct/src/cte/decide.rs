@@ -7,7 +7,8 @@ use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::datasource::cte_worktable::CteWorkTable;
 use datafusion::datasource::{provider_as_source, source_as_provider};
-use datafusion::logical_expr::{JoinType, LogicalPlan, LogicalPlanBuilder, SubqueryAlias};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, LogicalPlanBuilder, SubqueryAlias};
 use datafusion::sql::sqlparser::ast::CteAsMaterialized;
 
 use super::bind::SharedCte;
@@ -51,11 +52,11 @@ fn gather(plan: &LogicalPlan, marks: &Marks, bodies: &mut Vec<Body>) -> Result<V
     Ok(references)
 }
 
-pub(crate) fn share(plan: LogicalPlan, marks: &Marks, settings: &Settings) -> Result<(LogicalPlan, Vec<Decision>)> {
+pub(crate) fn share(plan: LogicalPlan, marks: &Marks, state: &SessionState) -> Result<(LogicalPlan, Vec<Decision>)> {
     if marks.is_empty() {
         return Ok((plan, Vec::new()));
     }
-    let mut bodies = Vec::new();
+    let (settings, mut bodies) = (&Settings::of(state.config_options()), Vec::new());
     // For each CTE: how often it is named, and how often it would run if it were inlined.
     let mut counts: HashMap<String, (usize, usize)> = HashMap::new();
     let count = |counts: &mut HashMap<String, (usize, usize)>, references: &[String], runs: usize| {
@@ -81,12 +82,17 @@ pub(crate) fn share(plan: LogicalPlan, marks: &Marks, settings: &Settings) -> Re
         let input = substitute(Arc::unwrap_or_clone(alias.input), marks, &replacements)?;
         let mut replacement = LogicalPlan::SubqueryAlias(SubqueryAlias::try_new(Arc::new(input), alias.alias.clone())?);
         if decision.shared {
-            let stand_in = provider_as_source(Arc::new(SharedCte::new(&decision.name, replacement)));
+            let stand_in = provider_as_source(Arc::new(SharedCte::new(&decision.name, analyzed(replacement, state)?)));
             replacement = LogicalPlanBuilder::scan(alias.alias, stand_in, None)?.build()?;
         }
         replacements.insert(body.mark, replacement);
     }
     Ok((substitute(plan, marks, &replacements)?, decisions))
+}
+
+/// Only analysis gives a CASE or a UNION its true type.
+pub(crate) fn analyzed(plan: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
+    state.analyzer().execute_and_check(plan, state.config_options(), |_, _| {})
 }
 
 fn substitute(plan: LogicalPlan, marks: &Marks, replacements: &HashMap<String, LogicalPlan>) -> Result<LogicalPlan> {
@@ -112,7 +118,7 @@ fn substitute(plan: LogicalPlan, marks: &Marks, replacements: &HashMap<String, L
 #[derive(Default)]
 struct Shape {
     volatile: bool,
-    /// It has another value for each row of an outer query, or each round of a recursion.
+    /// It has another value for each row of an outer query, each round of a recursion, or each value of a parameter.
     dependent: bool,
     aggregates: bool,
     joins: bool,
@@ -130,6 +136,7 @@ impl Shape {
         plan.apply_with_subqueries(|node| {
             node.apply_expressions(|expr| {
                 shape.volatile |= expr.is_volatile();
+                shape.dependent |= expr.exists(|inner| Ok(matches!(inner, Expr::Placeholder(_))))?;
                 Ok(TreeNodeRecursion::Continue)
             })?;
             match node {

@@ -8,7 +8,7 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, SubqueryAlias};
 use datafusion::prelude::DataFrame;
 
-use super::decide::may_differ_each_run;
+use super::decide::{analyzed, may_differ_each_run};
 use crate::error::Result;
 use crate::table::TemporaryTable;
 
@@ -37,8 +37,7 @@ impl Kept {
             let scan = match kept.iter().find(|(known, _)| *known == source) {
                 Some((_, scan)) => scan.clone(),
                 None => {
-                    let analyzed =
-                        state.analyzer().execute_and_check(source.clone(), state.config_options(), |_, _| {})?;
+                    let analyzed = analyzed(source.clone(), state)?;
                     let table = TemporaryTable::new(Arc::clone(analyzed.schema().inner()));
                     let rows = DataFrame::new(state.clone(), analyzed).execute_stream_partitioned().await?;
                     table.write(rows, false, &state.task_ctx()).await?;

@@ -10,6 +10,6 @@ mod kept;
 mod scope;
 
 pub(crate) use bind::{bind, reads_shared};
-pub(crate) use decide::{Decision, share};
+pub(crate) use decide::{Decision, analyzed, share};
 pub(crate) use kept::Kept;
 pub(crate) use scope::{Marks, forward_references, mark};

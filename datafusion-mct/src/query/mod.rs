@@ -28,7 +28,6 @@ pub(crate) use timestamps::widen_literal;
 
 use crate::cte::{self, Decision};
 use crate::error::{Error, Result};
-use crate::settings::Settings;
 
 /// A logical plan, and the session that goes with it.
 pub(crate) struct Planned {
@@ -71,7 +70,7 @@ pub(crate) async fn plan(
                 if let Some(kept) = state.config().get_extension::<cte::Kept>() {
                     plan = kept.apply(plan, &state).await?;
                 }
-                let (plan, decisions) = cte::share(plan, &marks, &Settings::of(state.config_options()))?;
+                let (plan, decisions) = cte::share(plan, &marks, &state)?;
                 return Ok(Planned { state, plan, decisions });
             }
             // Double quotes keep their case, as other tables need, unless only the lower-case column exists.

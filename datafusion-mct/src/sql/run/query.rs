@@ -12,7 +12,7 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 use itertools::Itertools;
 
 use super::{Output, Runner};
-use crate::cte::Decision;
+use crate::cte::{Decision, analyzed};
 use crate::definition::TableName;
 use crate::error::{Error, Result};
 use crate::query::{self, Planned, Tokens};
@@ -46,7 +46,7 @@ impl Runner {
         })
     }
 
-    /// Plans a query whose rows go into a table. Only analysis gives a CASE or a UNION its true type.
+    /// Plans a query whose rows go into a table.
     pub(super) async fn plan_source(
         &self,
         state: SessionState,
@@ -55,7 +55,7 @@ impl Runner {
     ) -> Result<(SessionState, LogicalPlan)> {
         let Planned { state, plan, .. } =
             self.plan(state, tokens, &|query| query::prepare_source(query, targets)).await?;
-        let plan = state.analyzer().execute_and_check(plan, state.config_options(), |_, _| {})?;
+        let plan = analyzed(plan, &state)?;
         Ok((state, plan))
     }
 
