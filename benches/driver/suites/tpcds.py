@@ -57,15 +57,19 @@ class Queries:
         with bench.peer("DuckDB", tables) as duckdb:
             self.answers: dict[int, Rows] = {number: duckdb.ask(sql=sql)["rows"] for number, sql in self.texts.items()}
 
-    def time(self, engines: dict[str, Callable[[str], Run]], repeats: int = 1) -> dict[str, dict[int, Run]]:
-        """Engines take turns at each query, and each keeps its best time."""
+    def time(self, engines: dict[str, Callable[[str], Run]], repeats: bool = False) -> dict[str, dict[int, Run]]:
+        """Engines take turns. With `repeats`, each keeps its best of five turns, or as many as fill a second."""
         times: dict[str, dict[int, Run]] = {name: {} for name in engines}
         for number, sql in self.texts.items():
-            for name, ask in [*engines.items()] * repeats:
-                run = ask(sql)
-                if not same_rows(run.rows, self.answers[number]):
-                    raise FailedError(f"query {number}: {name} gave {run.rows[:2]}, not {self.answers[number][:2]}")
-                times[name][number] = min(run, times[name].get(number, run), key=lambda run: run.seconds)
+            turns, spent = 0, 0.0
+            while turns == 0 or (repeats and (turns < 5 or spent < 1)):
+                turns += 1
+                for name, ask in engines.items():
+                    run = ask(sql)
+                    if not same_rows(run.rows, self.answers[number]):
+                        raise FailedError(f"query {number}: {name} gave {run.rows[:2]}, not {self.answers[number][:2]}")
+                    times[name][number] = min(run, times[name].get(number, run), key=lambda run: run.seconds)
+                    spent += run.seconds
         for numbers, which in ((list(self.texts), "queries"), (SHARING, "queries that reuse a CTE")):
             for name, runs in times.items():
                 if chosen := [runs[number] for number in numbers if number in runs]:
@@ -101,7 +105,7 @@ def run(bench: Bench) -> None:
     stock = bench.peer("DataFusion", theirs) if options.s3 else bench.stock(theirs)
     engines = {"mct, library": bench.library(), "DataFusion": stock, "DuckDB": bench.peer("DuckDB", theirs)}
     with asking(bench, engines) as ask:
-        print_each(queries.time(ask, 1 if options.s3 or options.partitioned else 5))
+        print_each(queries.time(ask, repeats=not (options.s3 or options.partitioned)))
     if options.partitioned:
         bench.shell(";".join(f"CALL system.rewrite_data_files('{table.name}')" for table in ours))
         with asking(bench, {"mct, library, compacted": bench.library()}) as ask:

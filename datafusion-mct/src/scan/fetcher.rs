@@ -79,7 +79,9 @@ impl Fetcher {
         };
         let memory =
             MemoryConsumer::new(format!("mct scan of {}", scan.dataset.name.table)).register(context.memory_pool());
-        let all_local = scan.dataset.location.is_local() && scan.dataset.context.warehouse.location().is_local();
+        let reads_only_copies = matches!(&scan.inventory, Inventory::Cached { chunks, .. } if chunks.is_empty());
+        let all_local = (reads_only_copies || scan.dataset.location.is_local())
+            && scan.dataset.context.warehouse.location().is_local();
         let most_items = if all_local { 2 * scan.partitions + 2 } else { scan.settings.max_requests.max(1) };
         let queue = Queue::new(memory.new_empty(), if scan.cautious { 1 } else { 128 }, most_items, most_bytes);
         let plan = Arc::new(ReadPlan::new(
@@ -295,8 +297,8 @@ impl Fetcher {
                 continue;
             }
             let ticket = self.queue.admit(opened.group_bytes(group).min(file.size) as usize).await;
-            // One partition keeps a local file's row order.
-            let in_flight = if self.scan.partitions == 1 && folder.is_local() { 0 } else { usize::MAX };
+            // One partition keeps a local file's row order. Each local read takes a thread, which keeps its memory for a while.
+            let in_flight = if folder.is_local() { 2 * (self.scan.partitions - 1) } else { usize::MAX };
             let (fetcher, opened, folder, file, work) =
                 (Arc::clone(self), opened.clone(), folder.clone(), file.clone(), work.clone());
             reads.spawn(async move {

@@ -13,8 +13,7 @@ use object_store::{
 };
 
 use super::disk;
-use super::folder::blocking;
-use crate::error::{Result, bail};
+use crate::error::{Error, Result, bail};
 use crate::pending::Hold;
 
 const PART_BYTES: usize = 10 << 20;
@@ -78,32 +77,31 @@ impl Upload {
         };
         let first = self.written == 0;
         self.written += part.len() as u64;
-        let writing = tokio::spawn(async move { target.append(part, first, last).await.map(|()| target) });
+        let writing = match &target.place {
+            Place::Disk(path) => {
+                let path = path.clone();
+                tokio::task::spawn_blocking(move || Ok(append_on_disk(&path, &part, first, last).map(|()| target)?))
+            }
+            Place::Bucket(_) => tokio::spawn(async move {
+                if let Place::Bucket(object) = &mut target.place {
+                    object.append(part.into(), last, &target.hold).await?;
+                }
+                Ok::<_, Error>(target)
+            }),
+        };
         self.target = Some(writing.await?.map_err(|error| error.about(&self.name))?);
         Ok(())
     }
 }
 
-impl Target {
-    async fn append(&mut self, part: Vec<u8>, first: bool, last: bool) -> Result<()> {
-        match &mut self.place {
-            Place::Disk(path) => {
-                let path = path.clone();
-                blocking(move || {
-                    let folder = path.parent().unwrap_or(&path);
-                    if first {
-                        disk::make_folder(folder)?;
-                    }
-                    let mut file =
-                        if first { File::create_new(&path)? } else { OpenOptions::new().append(true).open(&path)? };
-                    file.write_all(&part)?;
-                    if last { file.sync_all().and_then(|()| disk::sync_folder(folder)) } else { Ok(()) }
-                })
-                .await
-            }
-            Place::Bucket(object) => object.append(part.into(), last, &self.hold).await,
-        }
+fn append_on_disk(path: &std::path::Path, part: &[u8], first: bool, last: bool) -> std::io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    if first {
+        disk::make_folder(folder)?;
     }
+    let mut file = if first { File::create_new(path)? } else { OpenOptions::new().append(true).open(path)? };
+    file.write_all(part)?;
+    if last { file.sync_all().and_then(|()| disk::sync_folder(folder)) } else { Ok(()) }
 }
 
 impl Object {

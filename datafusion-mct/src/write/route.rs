@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
-use datafusion::arrow::compute::take_record_batch;
+use datafusion::arrow::compute::{concat_batches, take_record_batch};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt32Type};
 use datafusion::arrow::row::{RowConverter, SortField};
 use datafusion::common::runtime::{JoinSet, SpawnedTask};
@@ -19,6 +19,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::channel::mpsc;
+use futures::stream::Fuse;
 use futures::{SinkExt, StreamExt, TryStreamExt};
 use itertools::Itertools;
 use parking_lot::Mutex;
@@ -33,6 +34,8 @@ const MOST_OPEN_PARTITIONS: usize = 128;
 /// A busy partition gets one more file, to be written side by side, for each of these that it has taken.
 const BYTES_A_LANE: usize = 32 << 20;
 const MOST_CLOSING: usize = 32;
+/// Rows are routed this many bytes at a time, because a file's encoder is slow on a few rows.
+const GATHERED_BYTES: usize = 8 << 20;
 
 /// A partition that keeps its files open.
 struct OpenPartition {
@@ -105,6 +108,21 @@ pub(super) async fn write_all(
     in_parallel(sorting.collect_vec()).await.map(drop)
 }
 
+/// The next batches as one, once they have this many bytes.
+async fn gather(input: &mut Fuse<SendableRecordBatchStream>, enough: usize) -> Result<Option<RecordBatch>> {
+    let (mut batches, mut bytes) = (Vec::new(), 0);
+    while bytes <= enough
+        && let Some(batch) = input.try_next().await?
+    {
+        bytes += batch.get_array_memory_size().max(1);
+        batches.push(batch);
+    }
+    match &batches[..] {
+        [first, _, ..] => Ok(Some(concat_batches(first.schema_ref(), &batches)?)),
+        _ => Ok(batches.pop()),
+    }
+}
+
 impl Router {
     fn folder(&self, number: u32) -> Arc<str> {
         Arc::clone(&self.numbers.lock().1[number as usize])
@@ -120,15 +138,20 @@ impl Router {
 
     async fn route(
         self: Arc<Self>,
-        mut input: SendableRecordBatchStream,
+        input: SendableRecordBatchStream,
         lane: usize,
         mut overflow: Vec<mpsc::Sender<RecordBatch>>,
     ) -> Result<()> {
+        let mut input = input.fuse();
         let (dataset, rules) = (&self.files.dataset, Arc::new(ValueRules { is_insert: true, ..ValueRules::default() }));
         let converter =
             RowConverter::new(dataset.layout.keys.iter().map(|key| SortField::new(key.kind.arrow())).collect())?;
         let mut known: datafusion::common::HashMap<Box<[u8]>, u32> = Default::default();
-        while let Some(batch) = input.try_next().await? {
+        // Rows that overflow are buffered and sorted, which needs batches as small as they came.
+        let enough = |partitions| {
+            if (2..=self.open.len()).contains(&partitions) { GATHERED_BYTES.min(self.files.budget / 64) } else { 0 }
+        };
+        while let Some(batch) = gather(&mut input, enough(known.len())).await? {
             let typed = batch.columns().iter().zip(dataset.definition.all_columns());
             let typed = typed.map(|(values, column)| {
                 conform(values, &column.kind, &rules).map_err(|error| error.about(format!("column {}", column.name)))
