@@ -157,3 +157,38 @@ async fn write_the_fixture_warehouse() {
         std::fs::create_dir_all(path.parent().unwrap()).and_then(|()| std::fs::write(path, content)).unwrap();
     }
 }
+
+#[tokio::test]
+async fn a_create_only_write_survives_a_reset_connection() {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio::net::{TcpListener, TcpStream};
+    static CREATES: AtomicUsize = AtomicUsize::new(0);
+
+    let (mut place, proxy) = (Place::on_mock(Dialect::S3).await, TcpListener::bind("127.0.0.1:0").await.unwrap());
+    let store = place.mock().endpoint.replace("http://", "");
+    place.variables.push(("AWS_ENDPOINT_URL".into(), format!("http://{}", proxy.local_addr().unwrap())));
+    let relay = async |mut client: TcpStream, mut store: TcpStream| {
+        let (mut request, mut reply) = (vec![0; 1 << 16], vec![0; 1 << 16]);
+        loop {
+            tokio::select! {
+                Ok(length @ 1..) = client.read(&mut request) => {
+                    let is_create = String::from_utf8_lossy(&request[..length]).contains("if-none-match: *");
+                    if is_create && CREATES.fetch_add(1, Ordering::SeqCst).is_multiple_of(2) {
+                        return client.set_zero_linger();
+                    }
+                    store.write_all(&request[..length]).await?;
+                }
+                Ok(length @ 1..) = store.read(&mut reply) => client.write_all(&reply[..length]).await?,
+                else => return Ok(()),
+            }
+        }
+    };
+    tokio::spawn(async move {
+        while let Ok((client, _)) = proxy.accept().await {
+            tokio::spawn(relay(client, TcpStream::connect(&store).await.unwrap()));
+        }
+    });
+    assert_eq!(place.session().await.one("CREATE TABLE t AS SELECT 7; SELECT * FROM t").await, "7");
+    assert!(CREATES.load(Ordering::SeqCst) > 10);
+}

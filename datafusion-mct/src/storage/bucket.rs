@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::{StreamExt, stream};
+use object_store::client::{HttpError, HttpErrorKind};
 use object_store::list::PaginatedListStore;
 use object_store::path::Path;
 use object_store::{GetOptions, ObjectStore, ObjectStoreExt, PutMode};
@@ -63,6 +64,12 @@ pub(super) fn path(prefix: &str, key: &str) -> Result<Path> {
     })
 }
 
+fn lost_connection(error: &object_store::Error) -> bool {
+    let mut causes = std::iter::successors(std::error::Error::source(error), |&cause| cause.source());
+    let kind = causes.find_map(|cause| cause.downcast_ref::<HttpError>()).map(HttpError::kind);
+    matches!(kind, Some(HttpErrorKind::Interrupted | HttpErrorKind::Unknown))
+}
+
 impl Bucket {
     pub async fn get(&self, path: &Path) -> Result<Option<Bytes>> {
         match self.store.get(path).await {
@@ -96,12 +103,18 @@ impl Bucket {
         Ok(bytes)
     }
 
-    /// Whether the key was free.
+    /// Whether the key was free. A write that took effect and was sent again finds it taken.
+    ///
+    /// MinIO closes a connection after refusing such a write, and the client doesn't resend one that meets a closed connection.
     pub async fn create(&self, path: &Path, content: Bytes) -> Result<bool> {
-        match self.store.put_opts(path, content.into(), PutMode::Create.into()).await {
-            Ok(_) => Ok(true),
-            Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
-            Err(error) => Err(error.into()),
+        let mut resends = 0..5;
+        loop {
+            match self.store.put_opts(path, content.clone().into(), PutMode::Create.into()).await {
+                Ok(_) => return Ok(true),
+                Err(object_store::Error::AlreadyExists { .. }) => return Ok(false),
+                Err(error) if lost_connection(&error) && resends.next().is_some() => {}
+                Err(error) => return Err(error.into()),
+            }
         }
     }
 
