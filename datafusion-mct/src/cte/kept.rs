@@ -18,12 +18,13 @@ pub(crate) struct Kept(tokio::sync::Mutex<Vec<(LogicalPlan, LogicalPlan)>>);
 
 fn innermost_unrepeatable(plan: &LogicalPlan) -> Result<Option<SubqueryAlias>> {
     let mut found = None;
-    plan.apply(|node| match node {
-        LogicalPlan::SubqueryAlias(alias) if may_differ_each_run(node)? => {
+    plan.apply(|node| {
+        if let LogicalPlan::SubqueryAlias(alias) = node
+            && may_differ_each_run(node)?
+        {
             found = Some(alias);
-            Ok(TreeNodeRecursion::Continue)
         }
-        _ => Ok(TreeNodeRecursion::Continue),
+        Ok(TreeNodeRecursion::Continue)
     })?;
     Ok(found.cloned())
 }

@@ -155,7 +155,11 @@ pub(super) fn may_test_rows(hint: &Predicate, schema: &Schema) -> bool {
 
 /// The rows for which a predicate is true. `None` if it fails, or needs a column that they lack.
 fn passing(predicate: &Predicate, rows: &RecordBatch) -> Option<BooleanBuffer> {
-    let predicate = reassign_expr_columns(Arc::clone(predicate), rows.schema_ref()).ok()?;
+    true_rows(&reassign_expr_columns(Arc::clone(predicate), rows.schema_ref()).ok()?, rows)
+}
+
+/// The same, for a predicate whose columns are already those of the rows.
+pub(super) fn true_rows(predicate: &Predicate, rows: &RecordBatch) -> Option<BooleanBuffer> {
     let outcome = predicate.evaluate(rows).ok()?.into_array(rows.num_rows()).ok()?;
     let (values, nulls) = outcome.as_boolean_opt()?.clone().into_parts();
     Some(nulls.map_or_else(|| values.clone(), |nulls| &values & nulls.inner()))

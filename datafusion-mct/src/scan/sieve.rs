@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use datafusion::arrow::array::{AsArray, RecordBatch};
+use datafusion::arrow::array::{BooleanArray, RecordBatch};
 use datafusion::arrow::compute::filter_record_batch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::utils::reassign_expr_columns;
 use datafusion::physical_expr_common::physical_expr::snapshot_generation;
 
-use super::filter::may_test_rows;
+use super::filter::{may_test_rows, true_rows};
 use crate::error::Result;
 
 const LONGEST_REST: usize = 64;
@@ -53,15 +53,14 @@ impl Sieve {
             }
             let began = Instant::now();
             // A hint is checked again further up, so one that fails here is only passed over.
-            let outcome = test.predicate.evaluate(&batch).and_then(|value| value.into_array(rows)).ok();
             let keep =
-                outcome.as_ref().and_then(|array| array.as_boolean_opt()).filter(|keep| 2 * keep.true_count() <= rows);
-            let saved = keep.map_or(0, |keep| (rows - keep.true_count()) * batch.num_columns());
+                true_rows(&test.predicate, &batch).map(BooleanArray::from).filter(|keep| 2 * keep.true_count() <= rows);
+            let saved = keep.as_ref().map_or(0, |keep| (rows - keep.true_count()) * batch.num_columns());
             test.price = began.elapsed().as_secs_f64() / saved as f64;
             test.last_rest = if test.price < SECONDS_A_VALUE { 0 } else { LONGEST_REST.min(4 * test.last_rest + 1) };
             test.rest = test.last_rest;
             if let Some(keep) = keep {
-                batch = filter_record_batch(&batch, keep)?;
+                batch = filter_record_batch(&batch, &keep)?;
             }
         }
         // Cheap tests go first, so that dear ones see few rows.

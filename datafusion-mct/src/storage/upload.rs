@@ -26,16 +26,11 @@ pub(crate) struct Upload {
     written: u64,
 }
 
-struct Target {
-    place: Place,
-    /// Lasts until nothing more can reach the disk or the store.
-    hold: Hold,
-}
-
-enum Place {
+/// Its hold lasts until nothing more can reach the disk or the store.
+enum Target {
     /// Opened for each part, so that many uploads hold no descriptors.
-    Disk(PathBuf),
-    Bucket(Box<Object>),
+    Disk(PathBuf, Hold),
+    Bucket(Box<Object>, Hold),
 }
 
 struct Object {
@@ -48,12 +43,12 @@ struct Object {
 
 impl Upload {
     pub(super) fn on_disk(name: String, path: PathBuf, hold: Hold) -> Self {
-        Self { name, target: Some(Target { place: Place::Disk(path), hold }), written: 0 }
+        Self { name, target: Some(Target::Disk(path, hold)), written: 0 }
     }
 
     pub(super) fn in_bucket(name: String, store: Arc<dyn ObjectStore>, path: Path, hold: Hold) -> Self {
-        let place = Place::Bucket(Box::new(Object { store, path, head: PutPayloadMut::new(), parts: None }));
-        Self { name, target: Some(Target { place, hold }), written: 0 }
+        let object = Box::new(Object { store, path, head: PutPayloadMut::new(), parts: None });
+        Self { name, target: Some(Target::Bucket(object, hold)), written: 0 }
     }
 
     pub fn written(&self) -> u64 {
@@ -72,21 +67,17 @@ impl Upload {
 
     /// A part that has been begun is written to its end by a task of its own.
     async fn append(&mut self, part: Vec<u8>, last: bool) -> Result<()> {
-        let Some(mut target) = self.target.take() else {
-            bail!(Storage, "{}: an earlier write to it failed", self.name)
-        };
+        let Some(target) = self.target.take() else { bail!(Storage, "{}: an earlier write to it failed", self.name) };
         let first = self.written == 0;
         self.written += part.len() as u64;
-        let writing = match &target.place {
-            Place::Disk(path) => {
-                let path = path.clone();
-                tokio::task::spawn_blocking(move || Ok(append_on_disk(&path, &part, first, last).map(|()| target)?))
-            }
-            Place::Bucket(_) => tokio::spawn(async move {
-                if let Place::Bucket(object) = &mut target.place {
-                    object.append(part.into(), last, &target.hold).await?;
-                }
-                Ok::<_, Error>(target)
+        let writing = match target {
+            Target::Disk(path, hold) => tokio::task::spawn_blocking(move || {
+                append_on_disk(&path, &part, first, last)?;
+                Ok::<_, Error>(Target::Disk(path, hold))
+            }),
+            Target::Bucket(mut object, hold) => tokio::spawn(async move {
+                object.append(part.into(), last, &hold).await?;
+                Ok(Target::Bucket(object, hold))
             }),
         };
         self.target = Some(writing.await?.map_err(|error| error.about(&self.name))?);
