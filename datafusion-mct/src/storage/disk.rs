@@ -24,8 +24,11 @@ pub(super) fn write_etag(metadata: &fs::Metadata, etag: &mut String) {
 
 /// The part of an ETag that `chmod`, `chown` and a new hard link leave alone. A store's has no such other part.
 pub(crate) fn content_tag(etag: &str) -> &str {
-    // A store's own dash follows a digest, which is longer than any time.
-    etag.split_once('-').map(|(modified, _)| modified).filter(|modified| modified.len() <= 16).unwrap_or(etag)
+    // Ours is just two times. S3's dash follows a digest, which is longer, and `LocalFileSystem`'s has three parts.
+    let is_time = |part: &str| u64::from_str_radix(part, 16).is_ok() && part.len() <= 16;
+    etag.split_once('-')
+        .filter(|(modified, changed)| is_time(modified) && is_time(changed))
+        .map_or(etag, |(modified, _)| modified)
 }
 
 /// Marks a folder as in use until the handle is dropped or its process ends. `None` if it can't be.
@@ -163,4 +166,19 @@ pub(super) fn delete(root: &Path, keys: &[String]) -> io::Result<()> {
 /// The first folder on the way from `root` to `key` that is a symbolic link.
 pub(super) fn link_above<'k>(root: &Path, key: &'k str) -> Option<&'k str> {
     key.match_indices('/').map(|(end, _)| &key[..end]).find(|folder| root.join(folder).is_symlink())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::content_tag;
+
+    #[test]
+    fn only_our_own_etags_are_cut() {
+        assert_eq!(content_tag("18f0c2a4b5d6e7f8-18f0c2a4b5d6e900"), "18f0c2a4b5d6e7f8");
+        for theirs in
+            ["1a2b3c-5f1e2d3c4b5a6-400", "9b2cf535f27731c974343645a3985328-12", "\"abc-1\"", "0x8D4BCC2E4835CD0"]
+        {
+            assert_eq!(content_tag(theirs), theirs);
+        }
+    }
 }
