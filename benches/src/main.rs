@@ -25,10 +25,16 @@ enum Command {
 }
 
 /// Answers each line of JSON on stdin with one on stdout.
-async fn converse<T: DeserializeOwned>(mut answer: impl AsyncFnMut(T) -> Result<Value>) -> Result<()> {
+async fn converse<T: DeserializeOwned>(
+    mut answer: impl AsyncFnMut(T) -> Result<Value>,
+) -> Result<()> {
     for line in std::io::stdin().lines() {
         let reply = answer(serde_json::from_str(&line?)?).await;
-        writeln!(std::io::stdout(), "{}", reply.unwrap_or_else(|error| json!({"error": error.to_string()})))?;
+        writeln!(
+            std::io::stdout(),
+            "{}",
+            reply.unwrap_or_else(|error| json!({"error": error.to_string()}))
+        )?;
     }
     Ok(())
 }

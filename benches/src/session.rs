@@ -35,7 +35,11 @@ struct Question {
 }
 
 /// The rows, and when the first of them came.
-async fn run(context: &SessionContext, mct: Option<&Mct>, question: &Question) -> Result<(Vec<RecordBatch>, Instant)> {
+async fn run(
+    context: &SessionContext,
+    mct: Option<&Mct>,
+    question: &Question,
+) -> Result<(Vec<RecordBatch>, Instant)> {
     let frame = match mct {
         Some(mct) => mct.sql(&question.sql).await?,
         None => context.sql(&question.sql).await?,
@@ -45,30 +49,59 @@ async fn run(context: &SessionContext, mct: Option<&Mct>, question: &Question) -
         return Ok((Vec::new(), Instant::now()));
     }
     let mut first = None;
-    let stream = frame.execute_stream().await?.inspect_ok(|_| _ = first.get_or_insert_with(Instant::now));
-    Ok((stream.try_collect().await?, first.unwrap_or_else(Instant::now)))
+    let stream = frame
+        .execute_stream()
+        .await?
+        .inspect_ok(|_| _ = first.get_or_insert_with(Instant::now));
+    Ok((
+        stream.try_collect().await?,
+        first.unwrap_or_else(Instant::now),
+    ))
 }
 
 fn cells(batches: &[RecordBatch]) -> Result<Vec<Vec<Option<String>>>> {
     let row = |batch: &RecordBatch, row| {
         let cell = |column| Ok::<_, anyhow::Error>(array_value_to_string(column, row)?);
-        batch.columns().iter().map(|column| column.is_valid(row).then(|| cell(column)).transpose()).collect()
+        batch
+            .columns()
+            .iter()
+            .map(|column| column.is_valid(row).then(|| cell(column)).transpose())
+            .collect()
     };
-    batches.iter().flat_map(|batch| (0..batch.num_rows()).map(move |at| row(batch, at))).collect()
+    batches
+        .iter()
+        .flat_map(|batch| (0..batch.num_rows()).map(move |at| row(batch, at)))
+        .collect()
 }
 
 pub async fn serve(arguments: Arguments) -> Result<()> {
     let (context, ahead) = (SessionContext::new(), Arc::new(AtomicU64::new(0)));
     let mct = if let Some(warehouse) = arguments.warehouse {
         let ahead = Arc::clone(&ahead);
-        let clock = move || (SystemTime::now() + Duration::from_secs(ahead.load(Ordering::Relaxed))).into();
-        Some(Mct::builder(&warehouse).clock(clock).install(&context).await?)
+        let clock =
+            move || (SystemTime::now() + Duration::from_secs(ahead.load(Ordering::Relaxed))).into();
+        Some(
+            Mct::builder(&warehouse)
+                .clock(clock)
+                .install(&context)
+                .await?,
+        )
     } else {
         // Without these, the client would look for a cloud instance's role.
-        let [endpoint, key, secret] =
-            ["AWS_ENDPOINT_URL", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"].map(std::env::var);
-        let store = AmazonS3Builder::new().with_endpoint(endpoint?).with_allow_http(true).with_bucket_name("bench");
-        let store = store.with_access_key_id(key?).with_secret_access_key(secret?).build()?;
+        let [endpoint, key, secret] = [
+            "AWS_ENDPOINT_URL",
+            "AWS_ACCESS_KEY_ID",
+            "AWS_SECRET_ACCESS_KEY",
+        ]
+        .map(std::env::var);
+        let store = AmazonS3Builder::new()
+            .with_endpoint(endpoint?)
+            .with_allow_http(true)
+            .with_bucket_name("bench");
+        let store = store
+            .with_access_key_id(key?)
+            .with_secret_access_key(secret?)
+            .build()?;
         context.register_object_store(&"s3://bench".parse()?, Arc::new(store));
         None
     };

@@ -13,8 +13,11 @@ use rand::{Rng, SeedableRng};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-const SLOW: Latency =
-    Latency { list: Duration::from_millis(150), read: Duration::from_millis(20), write: Duration::from_millis(30) };
+const SLOW: Latency = Latency {
+    list: Duration::from_millis(150),
+    read: Duration::from_millis(20),
+    write: Duration::from_millis(30),
+};
 
 #[derive(Deserialize, Clone, Copy)]
 #[serde(rename_all = "snake_case")]
@@ -39,13 +42,27 @@ impl Naming {
             Self::Partitioned(files) => format!("day={}/{hex}", number / files),
             Self::Timestamp => {
                 let (day, second) = (number * 7 / 86_400, number * 7 % 86_400);
-                let date = format!("{}-{:02}-{:02}", 2020 + day / 336, day / 28 % 12 + 1, day % 28 + 1);
-                format!("{date}T{:02}:{:02}:{:02}Z", second / 3600, second / 60 % 60, second % 60)
+                let date = format!(
+                    "{}-{:02}-{:02}",
+                    2020 + day / 336,
+                    day / 28 % 12 + 1,
+                    day % 28 + 1
+                );
+                format!(
+                    "{date}T{:02}:{:02}:{:02}Z",
+                    second / 3600,
+                    second / 60 % 60,
+                    second % 60
+                )
             }
-            Self::Chinese => (0..8).map(|_| random.random_range('\u{4e00}'..='\u{9fa5}')).collect(),
+            Self::Chinese => (0..8)
+                .map(|_| random.random_range('\u{4e00}'..='\u{9fa5}'))
+                .collect(),
             Self::Base64 => {
                 let alphabet = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+-";
-                (0..22).filter_map(|_| alphabet.choose(&mut random).copied().map(char::from)).collect()
+                (0..22)
+                    .filter_map(|_| alphabet.choose(&mut random).copied().map(char::from))
+                    .collect()
             }
             Self::Long => format!("{}{hex}", "a-long-folder-name/".repeat(40)),
         }
@@ -86,17 +103,33 @@ fn upload(store: &MockStore, path: &Path, key: String) -> Result<()> {
     }
     for entry in std::fs::read_dir(path)? {
         let entry = entry?;
-        upload(store, &entry.path(), format!("{key}/{}", entry.file_name().display()))?;
+        upload(
+            store,
+            &entry.path(),
+            format!("{key}/{}", entry.file_name().display()),
+        )?;
     }
     Ok(())
 }
 
 fn obey(store: &MockStore, order: Order) -> Result<Value> {
     match order {
-        Order::Variables(()) => return Ok(json!(store.variables().into_iter().collect::<BTreeMap<_, _>>())),
-        Order::Fill { location, naming, numbers, suffix, templates } => {
-            let templates: Vec<Bytes> =
-                templates.iter().map(|path| std::fs::read(path).map(Bytes::from)).collect::<Result<_, _>>()?;
+        Order::Variables(()) => {
+            return Ok(json!(
+                store.variables().into_iter().collect::<BTreeMap<_, _>>()
+            ));
+        }
+        Order::Fill {
+            location,
+            naming,
+            numbers,
+            suffix,
+            templates,
+        } => {
+            let templates: Vec<Bytes> = templates
+                .iter()
+                .map(|path| std::fs::read(path).map(Bytes::from))
+                .collect::<Result<_, _>>()?;
             for number in numbers.0..numbers.1 {
                 let path = format!("{location}/{}{suffix}", naming.name(number));
                 let content = match templates.len() {
@@ -106,7 +139,10 @@ fn obey(store: &MockStore, order: Order) -> Result<Value> {
                 if let Some(key) = path.strip_prefix("s3://") {
                     store.fill([key.to_owned()], content);
                 } else {
-                    Path::new(&path).parent().map(std::fs::create_dir_all).transpose()?;
+                    Path::new(&path)
+                        .parent()
+                        .map(std::fs::create_dir_all)
+                        .transpose()?;
                     std::fs::write(path, content)?;
                 }
             }
@@ -114,12 +150,19 @@ fn obey(store: &MockStore, order: Order) -> Result<Value> {
         Order::Upload { folder, location } => upload(store, &folder, in_bucket(&location).into())?,
         Order::Remove(location) => store.remove(in_bucket(&location)),
         Order::Size(location) => {
-            return Ok(json!({"bytes": store.contents(in_bucket(&location)).values().map(Bytes::len).sum::<usize>()}));
+            return Ok(
+                json!({"bytes": store.contents(in_bucket(&location)).values().map(Bytes::len).sum::<usize>()}),
+            );
         }
-        Order::Slow(is_slow) => store.behave(|it| it.latency = if is_slow { SLOW } else { Latency::default() }),
+        Order::Slow(is_slow) => {
+            store.behave(|it| it.latency = if is_slow { SLOW } else { Latency::default() })
+        }
         Order::Requests(()) => {
             let mut counts = BTreeMap::<_, u64>::new();
-            store.take_requests().iter().for_each(|request| *counts.entry(request.verb).or_default() += 1);
+            store
+                .take_requests()
+                .iter()
+                .for_each(|request| *counts.entry(request.verb).or_default() += 1);
             return Ok(json!(counts));
         }
     }
@@ -127,6 +170,10 @@ fn obey(store: &MockStore, order: Order) -> Result<Value> {
 }
 
 pub async fn serve() -> Result<()> {
-    let store = MockStore::start(Behaviour { latency: SLOW, ..Behaviour::default() }).await;
+    let store = MockStore::start(Behaviour {
+        latency: SLOW,
+        ..Behaviour::default()
+    })
+    .await;
     crate::converse(async |order| obey(&store, order)).await
 }

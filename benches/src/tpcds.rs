@@ -64,11 +64,22 @@ impl PartitionStream for Generated {
 
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
         let batches = (self.generator)(self.session.clone()).map(|batch| Ok(batch?));
-        Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), futures::stream::iter(batches)))
+        Box::pin(RecordBatchStreamAdapter::new(
+            Arc::clone(&self.schema),
+            futures::stream::iter(batches),
+        ))
     }
 }
 
-pub async fn generate(Arguments { folder, scale, format, partitioned, doubles }: Arguments) -> Result<()> {
+pub async fn generate(
+    Arguments {
+        folder,
+        scale,
+        format,
+        partitioned,
+        doubles,
+    }: Arguments,
+) -> Result<()> {
     let (context, warehouse) = (SessionContext::new(), tempfile::tempdir()?);
     let mct = Mct::install(&context, &warehouse.path().display().to_string()).await?;
     let session = SessionBuilder::new().with_scale_factor(scale).build()?;
@@ -87,23 +98,55 @@ pub async fn generate(Arguments { folder, scale, format, partitioned, doubles }:
         let (partitions, columns): (Vec<_>, Vec<_>) = (schema.fields().iter())
             .map(|field| [field.name().clone(), type_name(field.data_type())])
             .partition(|[column, _]| partitioned && column == date);
-        let rows = Generated { schema: Arc::clone(&schema), generator, session: session.clone() };
-        context
-            .register_table(format!("new_{name}"), Arc::new(StreamingTable::try_new(schema, vec![Arc::new(rows)])?))?;
+        let rows = Generated {
+            schema: Arc::clone(&schema),
+            generator,
+            session: session.clone(),
+        };
+        context.register_table(
+            format!("new_{name}"),
+            Arc::new(StreamingTable::try_new(schema, vec![Arc::new(rows)])?),
+        )?;
 
-        let declared = |columns: &[[String; 2]]| columns.iter().map(|it| it.join(" ")).collect::<Vec<_>>().join(", ");
-        let by =
-            if partitions.is_empty() { String::new() } else { format!("PARTITIONED BY ({})", declared(&partitions)) };
-        let names = columns.iter().chain(&partitions).map(|[name, _]| name.as_str()).collect::<Vec<_>>().join(", ");
+        let declared = |columns: &[[String; 2]]| {
+            columns
+                .iter()
+                .map(|it| it.join(" "))
+                .collect::<Vec<_>>()
+                .join(", ")
+        };
+        let by = if partitions.is_empty() {
+            String::new()
+        } else {
+            format!("PARTITIONED BY ({})", declared(&partitions))
+        };
+        let names = columns
+            .iter()
+            .chain(&partitions)
+            .map(|[name, _]| name.as_str())
+            .collect::<Vec<_>>()
+            .join(", ");
         // Stock DataFusion can't read Hive's folder for NULL, so a row with no date goes to day 0.
-        let selected = if by.is_empty() { names } else { names.replace(date, &format!("coalesce({date}, 0)")) };
-        let location = format!("{folder}/{name}").replace('\\', "\\\\").replace('\'', "\\'");
-        let table = format!("{name} ({}) {by} STORED AS {format} LOCATION '{location}'", declared(&columns));
+        let selected = if by.is_empty() {
+            names
+        } else {
+            names.replace(date, &format!("coalesce({date}, 0)"))
+        };
+        let location = format!("{folder}/{name}")
+            .replace('\\', "\\\\")
+            .replace('\'', "\\'");
+        let table = format!(
+            "{name} ({}) {by} STORED AS {format} LOCATION '{location}'",
+            declared(&columns)
+        );
         mct.sql(&format!(
             "CREATE EXTERNAL TABLE {table}; INSERT OVERWRITE TABLE {name} SELECT {selected} FROM new_{name}"
         ))
         .await?;
-        println!("{}", json!({"name": name, "columns": columns, "partitions": partitions}));
+        println!(
+            "{}",
+            json!({"name": name, "columns": columns, "partitions": partitions})
+        );
     }
     Ok(())
 }

@@ -10,7 +10,9 @@ use object_store::memory::InMemory;
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let store = Arc::new(InMemory::new());
-    store.put(&"sales/1.csv".into(), "pen,3\nink,4\n".into()).await?;
+    store
+        .put(&"sales/1.csv".into(), "pen,3\nink,4\n".into())
+        .await?;
 
     let session = SessionContext::new();
     session.register_object_store(&"s3://shop".parse()?, store);

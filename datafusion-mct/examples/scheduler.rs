@@ -20,9 +20,19 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     // A periodic table is first due when it is created.
     let scheduler = mct.start_scheduler();
-    while mct.sql("SELECT * FROM mct_history('events')").await?.count().await? < 2 {
+    while mct
+        .sql("SELECT * FROM mct_history('events')")
+        .await?
+        .count()
+        .await?
+        < 2
+    {
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
     scheduler.stop().await;
-    Ok(mct.sql("SELECT * FROM mct_history('events')").await?.show().await?)
+    Ok(mct
+        .sql("SELECT * FROM mct_history('events')")
+        .await?
+        .show()
+        .await?)
 }

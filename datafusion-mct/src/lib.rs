@@ -30,64 +30,26 @@
 #![warn(missing_docs, clippy::unwrap_used, clippy::expect_used)]
 #![cfg_attr(test, allow(clippy::unwrap_used))]
 
-// Each module uses only those below it.
-mod session;
-
-mod sql;
-
 mod catalog;
 #[cfg(feature = "distributed")]
 mod distributed;
-mod schedule;
-
-mod pending;
-mod query;
-
-mod guards;
-
-mod cte;
-
-mod table;
-
-mod maintenance;
-mod write;
-
-mod refresh;
-
-mod scan;
-
-mod dataset;
-
-mod warehouse;
-
-mod manifest;
-
-mod layout;
-
-mod format;
-
-mod buffer;
-mod storage;
-
-mod bounds;
-mod definition;
-mod floats;
-mod host;
-mod predicates;
+mod facts;
 mod rows;
-mod settings;
-
-mod error;
-mod secrets;
+mod rules;
+mod run;
+mod schedule;
+mod session;
+mod warehouse;
 
 /// The version of DataFusion that this library is built on.
 pub use datafusion;
-pub use definition::PROPERTIES;
 #[cfg(feature = "distributed")]
 pub use distributed::{Cluster, Worker};
-pub use error::{Error, ErrorKind, Result};
-pub use host::{Clock, Event};
+pub use mct_common::error::{Error, ErrorKind, Result};
+pub use mct_common::host::{Clock, Event};
+pub use mct_common::properties::PROPERTIES;
+pub use mct_common::secrets::redact;
+pub use mct_hive::Statement;
+pub use run::Output;
 pub use schedule::Scheduler;
-pub use secrets::redact;
 pub use session::{ExternalTable, FileFormat, Mct, MctBuilder};
-pub use sql::{Output, Statement};

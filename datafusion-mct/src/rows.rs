@@ -7,8 +7,7 @@ use datafusion::arrow::array::{
     ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray,
 };
 use datafusion::arrow::datatypes::{Field, Schema};
-
-use crate::error::Result;
+use mct_common::error::Result;
 
 pub(crate) struct Rows<'a, T> {
     items: &'a [T],
@@ -17,10 +16,17 @@ pub(crate) struct Rows<'a, T> {
 
 impl<'a, T> Rows<'a, T> {
     pub fn of(items: &'a [T]) -> Self {
-        Self { items, columns: Vec::new() }
+        Self {
+            items,
+            columns: Vec::new(),
+        }
     }
 
-    fn with(mut self, name: &'a str, column: impl datafusion::arrow::array::Array + 'static) -> Self {
+    fn with(
+        mut self,
+        name: &'a str,
+        column: impl datafusion::arrow::array::Array + 'static,
+    ) -> Self {
         self.columns.push((name, Arc::new(column)));
         self
     }
@@ -31,7 +37,11 @@ impl<'a, T> Rows<'a, T> {
     }
 
     pub fn count<V: Into<Option<u64>>>(self, name: &'a str, value: impl Fn(&T) -> V) -> Self {
-        let column: Int64Array = self.items.iter().map(|item| value(item).into().map(|count| count as i64)).collect();
+        let column: Int64Array = self
+            .items
+            .iter()
+            .map(|item| value(item).into().map(|count| count as i64))
+            .collect();
         self.with(name, column)
     }
 
@@ -40,9 +50,16 @@ impl<'a, T> Rows<'a, T> {
         self.with(name, column)
     }
 
-    pub fn time<V: Into<Option<DateTime<Utc>>>>(self, name: &'a str, value: impl Fn(&T) -> V) -> Self {
-        let column: TimestampMicrosecondArray =
-            self.items.iter().map(|item| value(item).into().map(|time| time.timestamp_micros())).collect();
+    pub fn time<V: Into<Option<DateTime<Utc>>>>(
+        self,
+        name: &'a str,
+        value: impl Fn(&T) -> V,
+    ) -> Self {
+        let column: TimestampMicrosecondArray = self
+            .items
+            .iter()
+            .map(|item| value(item).into().map(|time| time.timestamp_micros()))
+            .collect();
         self.with(name, column.with_timezone("UTC"))
     }
 
@@ -56,6 +73,9 @@ impl<'a, T> Rows<'a, T> {
     }
 
     pub fn finish(self) -> Result<RecordBatch> {
-        Ok(RecordBatch::try_new(self.schema(), self.columns.into_iter().map(|(_, column)| column).collect())?)
+        Ok(RecordBatch::try_new(
+            self.schema(),
+            self.columns.into_iter().map(|(_, column)| column).collect(),
+        )?)
     }
 }

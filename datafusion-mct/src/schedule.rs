@@ -8,20 +8,20 @@ use chrono::{DateTime, TimeDelta, Utc};
 use datafusion::common::runtime::{JoinSet, SpawnedTask};
 use datafusion::execution::TaskContext;
 use datafusion::prelude::SessionContext;
+use mct_common::error::Result;
+use mct_common::name::TableName;
+use mct_table::dataset::Dataset;
+use mct_table::maintenance::{Compaction, compact, parse_sort_order};
+use mct_table::provider::refresh_if_due;
+use mct_table::refresh::Claim;
 use tokio::sync::oneshot;
 
-use crate::dataset::{Context, Dataset};
-use crate::definition::TableName;
-use crate::error::Result;
-use crate::maintenance::{Compaction, compact, parse_sort_order};
-use crate::refresh::Claim;
-use crate::table::refresh_if_due;
-use crate::warehouse::Entry;
+use crate::warehouse::{Entry, Warehouse};
 
 const TICK: Duration = Duration::from_millis(250);
 /// How often the catalog is read, for new and changed tables.
 const DISCOVERY: Duration = Duration::from_secs(2);
-const MOST_AT_ONCE: usize = 4;
+const MAX_AT_ONCE: usize = 4;
 /// How soon a table is looked at again after an error, or for files to compact.
 const RECHECK: TimeDelta = TimeDelta::seconds(10);
 const COMPACTION_RECHECK: TimeDelta = TimeDelta::minutes(1);
@@ -37,9 +37,12 @@ pub struct Scheduler {
 }
 
 impl Scheduler {
-    pub(crate) fn start(context: Arc<Context>, session: SessionContext) -> Self {
+    pub(crate) fn start(warehouse: Arc<Warehouse>, session: SessionContext) -> Self {
         let (stop, stopped) = oneshot::channel();
-        Self { stop, task: SpawnedTask::spawn(Agenda::new(context, session).run(stopped)) }
+        Self {
+            stop,
+            task: SpawnedTask::spawn(Agenda::new(warehouse, session).run(stopped)),
+        }
     }
 
     /// Starts nothing more, and waits for the work in progress.
@@ -63,15 +66,20 @@ struct Item {
 type Outcome = (Option<DateTime<Utc>>, Option<u64>);
 
 pub(crate) struct Agenda {
-    context: Arc<Context>,
+    warehouse: Arc<Warehouse>,
     session: SessionContext,
     items: HashMap<TableName, Item>,
     running: JoinSet<(TableName, Outcome)>,
 }
 
 impl Agenda {
-    pub fn new(context: Arc<Context>, session: SessionContext) -> Self {
-        Self { context, session, items: HashMap::new(), running: JoinSet::new() }
+    pub fn new(warehouse: Arc<Warehouse>, session: SessionContext) -> Self {
+        Self {
+            warehouse,
+            session,
+            items: HashMap::new(),
+            running: JoinSet::new(),
+        }
     }
 
     /// Does all that is due now.
@@ -92,9 +100,9 @@ impl Agenda {
                 let began = tokio::time::Instant::now();
                 let error = self.discover().await.err().map(|error| error.to_string());
                 if let Some(error) = error.as_ref().filter(|_| error != last_error) {
-                    self.context
-                        .host
-                        .notice(format!("The scheduler can't read the catalog, and will keep trying: {error}"));
+                    self.warehouse.env.host.notice(format!(
+                        "The scheduler can't read the catalog, and will keep trying: {error}"
+                    ));
                 }
                 (next_discovery, last_error) = (began + DISCOVERY.max(20 * began.elapsed()), error);
             }
@@ -113,22 +121,33 @@ impl Agenda {
     }
 
     async fn discover(&mut self) -> Result<()> {
-        let all = self.context.warehouse.all().await?;
+        let all = self.warehouse.all().await?;
         let mut known = std::mem::take(&mut self.items);
         for (name, entry) in all {
             let Ok(entry) = entry else { continue };
-            let item = known.remove(&name).filter(|item| Arc::ptr_eq(&item.entry, &entry)).unwrap_or_else(|| {
-                let dataset = if let Entry::Table(table) = &*entry {
-                    Dataset::new(&self.context, name.clone(), table.clone()).ok()
-                } else {
-                    None
-                };
-                let has_work = |dataset: &Arc<Dataset>| {
-                    dataset.next_refresh(None).is_some()
-                        || dataset.cache.as_ref().is_some_and(|cache| cache.options.compaction)
-                };
-                Item { entry, dataset: dataset.filter(has_work), next: Some(DateTime::<Utc>::MIN_UTC), compacted: None }
-            });
+            let item = known
+                .remove(&name)
+                .filter(|item| Arc::ptr_eq(&item.entry, &entry))
+                .unwrap_or_else(|| {
+                    let dataset = if let Entry::Table(table) = &*entry {
+                        self.warehouse.dataset(name.clone(), table.clone()).ok()
+                    } else {
+                        None
+                    };
+                    let has_work = |dataset: &Arc<Dataset>| {
+                        dataset.next_refresh(None).is_some()
+                            || dataset
+                                .cache
+                                .as_ref()
+                                .is_some_and(|cache| cache.options.compaction)
+                    };
+                    Item {
+                        entry,
+                        dataset: dataset.filter(has_work),
+                        next: Some(DateTime::<Utc>::MIN_UTC),
+                        compacted: None,
+                    }
+                });
             self.items.insert(name, item);
         }
         Ok(())
@@ -136,54 +155,72 @@ impl Agenda {
 
     /// The longest overdue go first.
     fn start_due(&mut self) {
-        let now = self.context.host.now();
+        let now = self.warehouse.env.host.now();
         let mut due: Vec<_> = self
             .items
-            .values_mut()
-            .filter(|item| item.dataset.is_some() && item.next.is_some_and(|next| next <= now))
+            .iter_mut()
+            .filter(|(_, item)| item.dataset.is_some() && item.next.is_some_and(|next| next <= now))
             .collect();
-        due.sort_by_key(|item| item.next);
-        for item in due.into_iter().take(MOST_AT_ONCE - self.running.len()) {
-            let (Some(dataset), compacted, context) = (item.dataset.clone(), item.compacted, self.session.task_ctx())
-            else {
+        due.sort_by_key(|(_, item)| item.next);
+        for (name, item) in due.into_iter().take(MAX_AT_ONCE - self.running.len()) {
+            let (Some(dataset), compacted, context) = (
+                item.dataset.clone(),
+                item.compacted,
+                self.session.task_ctx(),
+            ) else {
                 continue;
             };
             item.next = None;
+            let name = name.clone();
             self.running.spawn(async move {
                 // As a task of its own, even a panic is an error to try again after.
-                let attending = SpawnedTask::spawn(attend(Arc::clone(&dataset), compacted, context));
+                let attending =
+                    SpawnedTask::spawn(attend(Arc::clone(&dataset), compacted, context));
                 let outcome = async { attending.await? }.await.unwrap_or_else(|error| {
-                    dataset.host().notice(format!("Scheduled work failed, and will be tried again: {error}"));
+                    dataset.host().notice(format!(
+                        "Scheduled work failed, and will be tried again: {error}"
+                    ));
                     (Some(dataset.host().now() + RECHECK), compacted)
                 });
-                (dataset.name.clone(), outcome)
+                (name, outcome)
             });
         }
     }
 }
 
-async fn attend(dataset: Arc<Dataset>, compacted: Option<u64>, context: Arc<TaskContext>) -> Result<Outcome> {
+async fn attend(
+    dataset: Arc<Dataset>,
+    compacted: Option<u64>,
+    context: Arc<TaskContext>,
+) -> Result<Outcome> {
     let (dataset, context) = (&dataset, &context);
     let (cache, next) = (dataset.cached()?, refresh_if_due(dataset, context).await?);
     if !cache.options.compaction {
         return Ok((next, None));
     }
     let recheck = dataset.host().now() + COMPACTION_RECHECK;
-    let (next, latest) =
-        (Some(next.map_or(recheck, |next| next.min(recheck))), cache.manifest.latest_existing().await?);
+    let (next, latest) = (
+        Some(next.map_or(recheck, |next| next.min(recheck))),
+        cache.manifest.latest_existing().await?,
+    );
     if compacted == Some(latest.refreshes)
         || latest.total(|chunk| chunk.small_files.saturating_sub(chunk.copied_files())) == 0
     {
         return Ok((next, compacted));
     }
-    let Ok(claim) = Claim::take(&cache.manifest, "compaction", &latest).await? else { return Ok((next, compacted)) };
+    let Ok(claim) = Claim::take(&cache.manifest, "compaction", &latest).await? else {
+        return Ok((next, compacted));
+    };
     let order = cache
         .options
         .compaction_order
         .as_deref()
         .map(|order| parse_sort_order(order, &dataset.definition))
         .transpose()?;
-    let compaction = Compaction { order: order.unwrap_or_default(), ..Compaction::new(dataset) };
+    let compaction = Compaction {
+        order: order.unwrap_or_default(),
+        ..Compaction::new(dataset)
+    };
     claim
         .hold_while(compact(dataset, &compaction, context))
         .await

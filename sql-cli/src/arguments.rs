@@ -30,7 +30,12 @@ pub struct Arguments {
     pub warehouse: String,
 
     /// Run these statements and exit
-    #[arg(short = 'c', long = "command", value_name = "SQL", allow_hyphen_values = true)]
+    #[arg(
+        short = 'c',
+        long = "command",
+        value_name = "SQL",
+        allow_hyphen_values = true
+    )]
     commands: Vec<String>,
 
     /// Run this script and exit
@@ -95,12 +100,20 @@ pub struct WorkerArguments {
 }
 
 fn variable(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("write NAME=VALUE")
+    text.split_once('=')
+        .map(|(name, value)| (name.into(), value.into()))
+        .ok_or("write NAME=VALUE")
 }
 
 fn size(text: &str) -> Result<usize, &'static str> {
-    let bytes = parse_size::Config::new().with_binary().parse_size(text).ok().filter(|bytes| *bytes >= 1 << 20);
-    bytes.and_then(|bytes| bytes.try_into().ok()).ok_or("write a size of at least 1M, such as 512M or 4G")
+    let bytes = parse_size::Config::new()
+        .with_binary()
+        .parse_size(text)
+        .ok()
+        .filter(|bytes| *bytes >= 1 << 20);
+    bytes
+        .and_then(|bytes| bytes.try_into().ok())
+        .ok_or("write a size of at least 1M, such as 512M or 4G")
 }
 
 #[derive(Debug)]
@@ -113,9 +126,22 @@ impl Script {
     /// `-c` and `-f` run in the order in which they were given.
     pub fn in_order(matches: &ArgMatches) -> Vec<Self> {
         let places = |id| matches.indices_of(id).into_iter().flatten();
-        let texts = matches.get_many("commands").into_iter().flatten().cloned().map(Self::Text);
-        let files = matches.get_many("files").into_iter().flatten().cloned().map(Self::File);
-        let mut all: Vec<_> = places("commands").zip(texts).chain(places("files").zip(files)).collect();
+        let texts = matches
+            .get_many("commands")
+            .into_iter()
+            .flatten()
+            .cloned()
+            .map(Self::Text);
+        let files = matches
+            .get_many("files")
+            .into_iter()
+            .flatten()
+            .cloned()
+            .map(Self::File);
+        let mut all: Vec<_> = places("commands")
+            .zip(texts)
+            .chain(places("files").zip(files))
+            .collect();
         all.sort_by_key(|(place, _)| *place);
         all.into_iter().map(|(_, script)| script).collect()
     }

@@ -25,7 +25,9 @@ impl Failure {
 
     /// Adds where in which script it happened. `fallback` is for an error that came while rows were read.
     pub fn in_script(self, name: Option<&str>, script: &str, fallback: (usize, usize)) -> Self {
-        let Self::Error(error) = &self else { return self };
+        let Self::Error(error) = &self else {
+            return self;
+        };
         let (line, column) = error.position().unwrap_or(fallback);
         let hint = if error.kind() == ErrorKind::Resources {
             "\nRaise --memory-limit, or lower the parallelism with SET odps.job.workers.limit"
@@ -37,11 +39,9 @@ impl Failure {
             name.map_or(String::new(), |name| format!("{name}, "))
         );
         // The line is shown only to someone who is looking, and never if it might hold a secret.
-        if let Some(text) = script
-            .lines()
-            .nth(line - 1)
-            .filter(|text| console::user_attended_stderr() && text.len() < 200 && !terminal::may_hold_secret(text))
-        {
+        if let Some(text) = script.lines().nth(line - 1).filter(|text| {
+            console::user_attended_stderr() && text.len() < 200 && !terminal::may_hold_secret(text)
+        }) {
             let before: String = text.chars().take(column - 1).collect();
             message += &format!(
                 "\n  {}\n  {}^",
@@ -87,6 +87,10 @@ impl From<datafusion::arrow::error::ArrowError> for Failure {
 
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
-        if error.kind() == io::ErrorKind::BrokenPipe { Self::ClosedPipe } else { Self::Message(error.to_string()) }
+        if error.kind() == io::ErrorKind::BrokenPipe {
+            Self::ClosedPipe
+        } else {
+            Self::Message(error.to_string())
+        }
     }
 }

@@ -28,19 +28,29 @@ pub fn main() -> ExitCode {
     let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let scripts = Script::in_order(&matches);
     if std::env::var_os("RUST_LOG").is_some() {
-        let log = tracing_subscriber::fmt().with_env_filter(tracing_subscriber::EnvFilter::from_default_env());
-        log.with_writer(|| terminal::RedactedLog).with_ansi(std::io::stderr().is_terminal()).init();
+        let log = tracing_subscriber::fmt()
+            .with_env_filter(tracing_subscriber::EnvFilter::from_default_env());
+        log.with_writer(|| terminal::RedactedLog)
+            .with_ansi(std::io::stderr().is_terminal())
+            .init();
     }
     // Each read in flight holds a socket.
     _ = rlimit::increase_nofile_limit(16_384);
-    let running = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
-        let runtime =
-            tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES / 8).build()?;
-        let outcome = runtime.block_on(run(arguments, scripts));
-        runtime.shutdown_timeout(Duration::from_secs(1));
-        outcome
-    });
-    match running.map_err(Failure::from).map(std::thread::JoinHandle::join) {
+    let running = std::thread::Builder::new()
+        .stack_size(STACK_BYTES)
+        .spawn(move || {
+            let runtime = tokio::runtime::Builder::new_multi_thread()
+                .enable_all()
+                .thread_stack_size(STACK_BYTES / 8)
+                .build()?;
+            let outcome = runtime.block_on(run(arguments, scripts));
+            runtime.shutdown_timeout(Duration::from_secs(1));
+            outcome
+        });
+    match running
+        .map_err(Failure::from)
+        .map(std::thread::JoinHandle::join)
+    {
         Ok(Ok(Ok(()))) => ExitCode::SUCCESS,
         Ok(Ok(Err(failure))) | Err(failure) => failure.report(),
         Ok(Err(_panic)) => ExitCode::from(101),
@@ -76,7 +86,9 @@ async fn run_scripts(shell: Shell, mut scripts: Vec<Script>) -> Result<(), Failu
             return prompt::run(shell).await;
         }
         let mut text = String::new();
-        std::io::stdin().read_to_string(&mut text).map_err(|error| Failure::about("standard input", error))?;
+        std::io::stdin()
+            .read_to_string(&mut text)
+            .map_err(|error| Failure::about("standard input", error))?;
         scripts.push(Script::Text(text));
     }
     for script in &scripts {

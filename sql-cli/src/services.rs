@@ -12,16 +12,27 @@ use crate::{metrics, terminal};
 const STOP_GRACE: Duration = Duration::from_secs(8);
 
 async fn listen(address: &str) -> Result<TcpListener, Failure> {
-    TcpListener::bind(address).await.map_err(|error| Failure::about(format!("listening on {address}"), error))
+    TcpListener::bind(address)
+        .await
+        .map_err(|error| Failure::about(format!("listening on {address}"), error))
 }
 
 pub async fn scheduler(shell: Shell, metrics_address: Option<String>) -> Result<(), Failure> {
-    let listener = if let Some(address) = metrics_address { Some(listen(&address).await?) } else { None };
+    let listener = if let Some(address) = metrics_address {
+        Some(listen(&address).await?)
+    } else {
+        None
+    };
     let scheduler = shell.mct.start_scheduler();
     let serving = async {
         terminal::say("The scheduler is running");
-        let Some(listener) = listener else { return std::future::pending().await };
-        terminal::say(format!("Metrics are at http://{}/metrics", listener.local_addr()?));
+        let Some(listener) = listener else {
+            return std::future::pending().await;
+        };
+        terminal::say(format!(
+            "Metrics are at http://{}/metrics",
+            listener.local_addr()?
+        ));
         metrics::serve(listener, shell.mct.clone()).await
     };
     tokio::select! { biased; stopped = stop_signal() => stopped?, failed = serving => failed? }
@@ -53,8 +64,12 @@ mod distributed {
 
     pub fn cluster(arguments: &Arguments) -> Result<Option<Cluster>, Failure> {
         let authority = arguments.tls_ca.as_deref().map(read).transpose()?;
-        Ok((!arguments.workers.is_empty())
-            .then(|| authority.into_iter().fold(Cluster::new(&arguments.workers).secret(&secret()), Cluster::tls)))
+        Ok((!arguments.workers.is_empty()).then(|| {
+            authority.into_iter().fold(
+                Cluster::new(&arguments.workers).secret(&secret()),
+                Cluster::tls,
+            )
+        }))
     }
 
     pub async fn worker(arguments: &Arguments, own: WorkerArguments) -> Result<(), Failure> {
@@ -64,7 +79,11 @@ mod distributed {
                 worker = worker.tls(read(certificate)?, read(key)?, read(authority)?)
             }
             (None, None, None) => {}
-            _ => return Err(Failure::Message("a worker takes --tls-cert, --tls-key and --tls-ca together".into())),
+            _ => {
+                return Err(Failure::Message(
+                    "a worker takes --tls-cert, --tls-key and --tls-ca together".into(),
+                ));
+            }
         }
         let listener = listen(&own.listen).await?;
         let address = listener.local_addr()?;

@@ -24,12 +24,21 @@ static HELD_NOTICES: Mutex<Vec<String>> = Mutex::new(Vec::new());
 /// Text that can't drive a terminal. Line breaks and tabs stay.
 pub fn harmless(text: &str) -> Cow<'_, str> {
     let is_harmful = |c: char| {
-        (c.is_control() && c != '\n' && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+        (c.is_control() && c != '\n' && c != '\t')
+            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
     if !text.contains(is_harmful) {
         return text.into();
     }
-    text.chars().map(|c| if is_harmful(c) { format!("\\u{:04x}", c as u32) } else { c.into() }).collect()
+    text.chars()
+        .map(|c| {
+            if is_harmful(c) {
+                format!("\\u{:04x}", c as u32)
+            } else {
+                c.into()
+            }
+        })
+        .collect()
 }
 
 pub fn may_hold_secret(text: &str) -> bool {
@@ -60,7 +69,14 @@ pub fn say(message: impl Display) {
 }
 
 pub fn say_labelled(label: StyledObject<&str>, message: &str) {
-    above_bars(|| _ = writeln!(std::io::stderr(), "{} {}", label.for_stderr(), harmless(message)));
+    above_bars(|| {
+        _ = writeln!(
+            std::io::stderr(),
+            "{} {}",
+            label.for_stderr(),
+            harmless(message)
+        )
+    });
 }
 
 fn notice(message: &str) {
@@ -83,21 +99,29 @@ pub fn listener() -> impl Fn(Event) + Send + Sync {
     move |event| {
         let is_editing = IS_EDITING.load(Ordering::Relaxed);
         match event {
-            Event::Notice(message) if is_editing => {
-                HELD_NOTICES.lock().unwrap_or_else(PoisonError::into_inner).push(message)
-            }
+            Event::Notice(message) if is_editing => HELD_NOTICES
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .push(message),
             Event::Notice(message) => notice(&message),
             Event::Progress { task, done, total } if draws && !is_editing => {
                 let mut tasks = tasks.lock().unwrap_or_else(PoisonError::into_inner);
-                let (began, bar) = tasks.entry(Arc::clone(&task)).or_insert((Instant::now(), None));
+                let (began, bar) = tasks
+                    .entry(Arc::clone(&task))
+                    .or_insert((Instant::now(), None));
                 if began.elapsed() >= PATIENCE {
-                    let bar = bar.get_or_insert_with(|| new_bar(&task, done, total, began.elapsed()));
+                    let bar =
+                        bar.get_or_insert_with(|| new_bar(&task, done, total, began.elapsed()));
                     total.into_iter().for_each(|total| bar.set_length(total));
                     bar.set_position(done);
                 }
             }
             Event::Finished { task } => {
-                if let Some((_, Some(bar))) = tasks.lock().unwrap_or_else(PoisonError::into_inner).remove(&task) {
+                if let Some((_, Some(bar))) = tasks
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .remove(&task)
+                {
                     bar.finish_and_clear();
                     BARS.remove(&bar);
                 }
@@ -114,10 +138,15 @@ fn new_bar(task: &str, done: u64, total: Option<u64>, elapsed: Duration) -> Prog
         "{msg} {spinner} {human_pos} files, {rate}/s"
     };
     let rate = |state: &indicatif::ProgressState, out: &mut dyn std::fmt::Write| {
-        _ = write!(out, "{}", indicatif::HumanCount((state.pos() as f64 / state.elapsed().as_secs_f64()) as u64))
+        _ = write!(
+            out,
+            "{}",
+            indicatif::HumanCount((state.pos() as f64 / state.elapsed().as_secs_f64()) as u64)
+        )
     };
-    let style =
-        ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar()).with_key("rate", rate);
+    let style = ProgressStyle::with_template(template)
+        .unwrap_or_else(|_| ProgressStyle::default_bar())
+        .with_key("rate", rate);
     let bar = ProgressBar::hidden()
         .with_style(style)
         .with_message(harmless(task).into_owned())

@@ -9,8 +9,8 @@ use futures::{StreamExt, TryStreamExt};
 use object_store::memory::InMemory;
 use object_store::path::Path;
 use object_store::{
-    CopyOptions, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt,
-    PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
+    CopyOptions, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore,
+    ObjectStoreExt, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
 };
 
 #[derive(Debug, Clone, Copy)]
@@ -32,7 +32,12 @@ pub struct FaultyStore {
 
 impl FaultyStore {
     pub fn new(inner: Arc<InMemory>) -> Self {
-        Self { inner, fault: Arc::default(), calls: Arc::default(), held_from: Default::default() }
+        Self {
+            inner,
+            fault: Arc::default(),
+            calls: Arc::default(),
+            held_from: Default::default(),
+        }
     }
 
     /// Starts counting calls again.
@@ -58,17 +63,27 @@ impl FaultyStore {
     }
 
     async fn call<T>(&self, effect: impl Future<Output = Result<T>>) -> Result<T> {
-        let (call, fault) = (self.calls.fetch_add(1, Ordering::SeqCst), *self.fault.lock());
+        let (call, fault) = (
+            self.calls.fetch_add(1, Ordering::SeqCst),
+            *self.fault.lock(),
+        );
         // Lets other tasks in, as a real store's latency would.
         tokio::task::yield_now().await;
-        _ = self.held_from.subscribe().wait_for(|first| first.is_none_or(|first| call < first)).await;
+        _ = self
+            .held_from
+            .subscribe()
+            .wait_for(|first| first.is_none_or(|first| call < first))
+            .await;
         match fault.filter(|fault| call == fault.call || (fault.is_fatal && call > fault.call)) {
             None => effect.await,
             Some(fault) => {
                 if fault.takes_effect && call == fault.call {
                     _ = effect.await;
                 }
-                Err(object_store::Error::Generic { store: "faulty", source: "injected fault".into() })
+                Err(object_store::Error::Generic {
+                    store: "faulty",
+                    source: "injected fault".into(),
+                })
             }
         }
     }
@@ -78,7 +93,9 @@ impl FaultyStore {
         list: impl FnOnce(&InMemory) -> BoxStream<'static, Result<ObjectMeta>> + Send + 'static,
     ) -> BoxStream<'static, Result<ObjectMeta>> {
         let store = self.clone();
-        stream::once(async move { store.call(async { Ok(list(&store.inner)) }).await }).try_flatten().boxed()
+        stream::once(async move { store.call(async { Ok(list(&store.inner)) }).await })
+            .try_flatten()
+            .boxed()
     }
 }
 
@@ -90,7 +107,12 @@ impl std::fmt::Display for FaultyStore {
 
 #[async_trait]
 impl ObjectStore for FaultyStore {
-    async fn put_opts(&self, path: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
+    async fn put_opts(
+        &self,
+        path: &Path,
+        payload: PutPayload,
+        options: PutOptions,
+    ) -> Result<PutResult> {
         let slowly = async {
             // Other calls can overtake a write, as they can on a real store.
             for _ in 0..20 {
@@ -101,8 +123,13 @@ impl ObjectStore for FaultyStore {
         self.call(slowly).await
     }
 
-    async fn put_multipart_opts(&self, path: &Path, options: PutMultipartOptions) -> Result<Box<dyn MultipartUpload>> {
-        self.call(self.inner.put_multipart_opts(path, options)).await
+    async fn put_multipart_opts(
+        &self,
+        path: &Path,
+        options: PutMultipartOptions,
+    ) -> Result<Box<dyn MultipartUpload>> {
+        self.call(self.inner.put_multipart_opts(path, options))
+            .await
     }
 
     async fn get_opts(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
@@ -110,7 +137,10 @@ impl ObjectStore for FaultyStore {
     }
 
     /// Each path is a call of its own, so a bulk deletion can stop halfway.
-    fn delete_stream(&self, paths: BoxStream<'static, Result<Path>>) -> BoxStream<'static, Result<Path>> {
+    fn delete_stream(
+        &self,
+        paths: BoxStream<'static, Result<Path>>,
+    ) -> BoxStream<'static, Result<Path>> {
         let store = self.clone();
         let delete = move |path: Path| {
             let store = store.clone();

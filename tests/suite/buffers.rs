@@ -32,7 +32,8 @@ async fn limited(place: &Place) -> Session {
 
 async fn assert_freed(place: &Place, session: &Session) {
     eventually(async || {
-        session.mct.session().runtime_env().memory_pool.reserved() == 0 && files_below(&place.path("spill")).is_empty()
+        session.mct.session().runtime_env().memory_pool.reserved() == 0
+            && files_below(&place.path("spill")).is_empty()
     })
     .await;
 }
@@ -47,8 +48,16 @@ async fn a_large_cte_joins_itself_and_is_freed() {
     assert_eq!(session.one(&join).await, "330000");
     assert_freed(&place, &session).await;
 
-    let union = format!("WITH c AS MATERIALIZED ({ROWS}) SELECT * FROM c UNION ALL SELECT * FROM c");
-    let mut rows = session.mct.sql(&union).await.unwrap().execute_stream().await.unwrap();
+    let union =
+        format!("WITH c AS MATERIALIZED ({ROWS}) SELECT * FROM c UNION ALL SELECT * FROM c");
+    let mut rows = session
+        .mct
+        .sql(&union)
+        .await
+        .unwrap()
+        .execute_stream()
+        .await
+        .unwrap();
     rows.next().await.unwrap().unwrap();
     assert!(!files_below(&place.path("spill")).is_empty());
     drop(rows);
@@ -60,7 +69,11 @@ async fn a_temporary_table_spills_and_leaves_no_files() {
     let place = Place::on_disk();
     let session = limited(&place).await;
     assert_eq!(
-        session.one(&format!("CREATE TEMPORARY TABLE t AS {ROWS}; SELECT count(*), max(length(filler)) FROM t")).await,
+        session
+            .one(&format!(
+                "CREATE TEMPORARY TABLE t AS {ROWS}; SELECT count(*), max(length(filler)) FROM t"
+            ))
+            .await,
         "330000 | 206"
     );
     assert!(!files_below(&place.path("spill")).is_empty());

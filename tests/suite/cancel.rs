@@ -11,7 +11,11 @@ use crate::support::{Place, eventually, files_below};
 
 /// The files of tables, staged ones too, without the commit records.
 async fn table_files(memory: &InMemory) -> usize {
-    let all = [keys(memory, "data").await, keys(memory, "warehouse/_tables").await].concat();
+    let all = [
+        keys(memory, "data").await,
+        keys(memory, "warehouse/_tables").await,
+    ]
+    .concat();
     all.iter().filter(|key| key.contains("/part-")).count()
 }
 
@@ -19,11 +23,23 @@ async fn table_files(memory: &InMemory) -> usize {
 async fn at_every_storage_call_a_write_is_undone_or_reported() {
     let start = Arc::new(InMemory::new());
     let table = "CREATE EXTERNAL TABLE t (id INT) PARTITIONED BY (p INT) LOCATION '$DATA/t'";
-    connect(&start).await.0.run(&format!("{table}; INSERT INTO t VALUES (1, 1), (2, 2)")).await;
+    connect(&start)
+        .await
+        .0
+        .run(&format!("{table}; INSERT INTO t VALUES (1, 1), (2, 2)"))
+        .await;
     let queries = ["SELECT id FROM t", "SELECT id FROM made"];
     for (statement, new, files) in [
-        ("INSERT OVERWRITE TABLE t VALUES (7, 1), (8, 3)", ["2, 7, 8", "NotFound"], 3),
-        ("INSERT INTO t VALUES (7, 1), (8, 3)", ["1, 2, 7, 8", "NotFound"], 4),
+        (
+            "INSERT OVERWRITE TABLE t VALUES (7, 1), (8, 3)",
+            ["2, 7, 8", "NotFound"],
+            3,
+        ),
+        (
+            "INSERT INTO t VALUES (7, 1), (8, 3)",
+            ["1, 2, 7, 8", "NotFound"],
+            4,
+        ),
         ("CREATE TABLE made AS SELECT * FROM t", ["1, 2", "1, 2"], 3),
     ] {
         let (mut undone, mut reported) = (0, 0);
@@ -34,16 +50,26 @@ async fn at_every_storage_call_a_write_is_undone_or_reported() {
             tokio::select! { biased; _ = session.run(statement) => break, () = store.reach(call) => {} }
             session.mct.wait_for_writes().await;
             let left = (observe(&memory, &queries).await, table_files(&memory).await);
-            let (rows, files) = if session.take_notices().contains("committed before its statement stopped") {
+            let (rows, files) = if session
+                .take_notices()
+                .contains("committed before its statement stopped")
+            {
                 reported += 1;
                 (new, files)
             } else {
                 undone += 1;
                 (["1, 2", "NotFound"], 2)
             };
-            assert_eq!(left, (rows.map(String::from).to_vec(), files), "{statement}, at call {call}");
+            assert_eq!(
+                left,
+                (rows.map(String::from).to_vec(), files),
+                "{statement}, at call {call}"
+            );
         }
-        assert!(undone > 5 && reported > 0, "{statement}: {undone} undone and {reported} reported");
+        assert!(
+            undone > 5 && reported > 0,
+            "{statement}: {undone} undone and {reported} reported"
+        );
     }
 }
 
@@ -53,11 +79,23 @@ async fn no_write_to_a_disk_lands_after_the_clean_up() {
     let session = place.session().await;
     for millis in 0..40 {
         // The first file of a table is the slowest, because its folders are made and synced.
-        session.run(&format!("CREATE EXTERNAL TABLE t{millis} (n BIGINT) LOCATION '$DATA/t{millis}'")).await;
+        session
+            .run(&format!(
+                "CREATE EXTERNAL TABLE t{millis} (n BIGINT) LOCATION '$DATA/t{millis}'"
+            ))
+            .await;
         let insert = format!("INSERT INTO t{millis} SELECT * FROM range(10000000000)");
-        assert!(tokio::time::timeout(Duration::from_millis(millis), session.run(&insert)).await.is_err());
+        assert!(
+            tokio::time::timeout(Duration::from_millis(millis), session.run(&insert))
+                .await
+                .is_err()
+        );
         session.mct.wait_for_writes().await;
-        assert_eq!(files_below(&place.path("data")).len(), 0, "after {millis} ms");
+        assert_eq!(
+            files_below(&place.path("data")).len(),
+            0,
+            "after {millis} ms"
+        );
     }
 }
 
@@ -65,11 +103,19 @@ async fn no_write_to_a_disk_lands_after_the_clean_up() {
 async fn an_upload_in_parts_is_aborted() {
     let place = Place::on_mock(Dialect::S3).await;
     let session = place.session().await;
-    session.run("CREATE EXTERNAL TABLE t (text STRING) LOCATION '$DATA/t'").await;
+    session
+        .run("CREATE EXTERNAL TABLE t (text STRING) LOCATION '$DATA/t'")
+        .await;
     tokio::select! {
         _ = session.run("INSERT INTO t SELECT repeat('x', 1000) FROM range(10000000000)") => panic!("it has no end"),
         () = eventually(async || place.mock().unfinished_uploads() > 0) => {}
     }
     session.mct.wait_for_writes().await;
-    assert_eq!((place.mock().unfinished_uploads(), place.mock().contents("b/data").len()), (0, 0));
+    assert_eq!(
+        (
+            place.mock().unfinished_uploads(),
+            place.mock().contents("b/data").len()
+        ),
+        (0, 0)
+    );
 }

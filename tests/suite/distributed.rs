@@ -29,12 +29,20 @@ fn workers(place: &Place, arguments: &[&str]) -> (Vec<Service>, Cluster) {
 }
 
 async fn coordinator(place: &Place, cluster: &Cluster) -> Session {
-    Session::open(place.builder().cluster(cluster.clone()), SessionContext::new(), &place.root).await
+    Session::open(
+        place.builder().cluster(cluster.clone()),
+        SessionContext::new(),
+        &place.root,
+    )
+    .await
 }
 
 async fn many_files(files: usize) -> Place {
     let place = Place::on_mock(Dialect::S3).await;
-    place.mock().fill((0..files).map(|file| format!("b/data/t/p={}/{file}", file % 3)), "1");
+    place.mock().fill(
+        (0..files).map(|file| format!("b/data/t/p={}/{file}", file % 3)),
+        "1",
+    );
     let table = "(n INT) PARTITIONED BY (p INT) LOCATION '$DATA/t'";
     place.session().await.run(&format!("CREATE EXTERNAL TABLE plain {table}; CREATE EXTERNAL TABLE t {table} {CACHED}; ALTER TABLE t REFRESH METADATA")).await;
     place
@@ -62,22 +70,46 @@ async fn a_few_files_give_one_answer_and_not_one_for_each_worker() {
     let (_workers, cluster) = workers(&place, &[]);
     for partitions in [1, 2] {
         let session = coordinator(&place, &cluster).await;
-        session.run(&format!("SET datafusion.execution.target_partitions = {partitions}")).await;
+        session
+            .run(&format!(
+                "SET datafusion.execution.target_partitions = {partitions}"
+            ))
+            .await;
         for (query, answer) in [
-            ("SELECT count(*) FROM (SELECT * FROM t ORDER BY p LIMIT 1)", "1"),
+            (
+                "SELECT count(*) FROM (SELECT * FROM t ORDER BY p LIMIT 1)",
+                "1",
+            ),
             ("SELECT count(*) FROM (SELECT * FROM plain LIMIT 2)", "2"),
-            ("SELECT max(r) FROM (SELECT row_number() OVER (ORDER BY p) r FROM t)", "6"),
+            (
+                "SELECT max(r) FROM (SELECT row_number() OVER (ORDER BY p) r FROM t)",
+                "6",
+            ),
             (
                 "SELECT max(r) FROM (SELECT row_number() OVER (PARTITION BY k ORDER BY p) r FROM (SELECT 2 k, p FROM t))",
                 "6",
             ),
-            ("SELECT max(r) FROM (SELECT row_number() OVER (PARTITION BY 1 ORDER BY p) r FROM t)", "6"),
-            ("SELECT max(r) FROM (SELECT count(*) OVER (PARTITION BY p ORDER BY n) r FROM t WHERE p = 1)", "2"),
-            ("SELECT count(*) FROM (SELECT n FROM t UNION ALL SELECT value FROM range(4))", "10"),
+            (
+                "SELECT max(r) FROM (SELECT row_number() OVER (PARTITION BY 1 ORDER BY p) r FROM t)",
+                "6",
+            ),
+            (
+                "SELECT max(r) FROM (SELECT count(*) OVER (PARTITION BY p ORDER BY n) r FROM t WHERE p = 1)",
+                "2",
+            ),
+            (
+                "SELECT count(*) FROM (SELECT n FROM t UNION ALL SELECT value FROM range(4))",
+                "10",
+            ),
         ] {
             reads(&place);
             assert_eq!(session.one(query).await, answer, "{query}");
-            assert!(reads(&place).iter().all(|request| request.caller.starts_with("worker")), "{query}");
+            assert!(
+                reads(&place)
+                    .iter()
+                    .all(|request| request.caller.starts_with("worker")),
+                "{query}"
+            );
         }
     }
 }
@@ -96,9 +128,22 @@ async fn every_worker_reads_and_no_file_is_read_twice() {
     ] {
         assert_eq!(session.one(query).await, "300", "{query}");
         let reads = reads(&place);
-        assert!(reads.iter().map(|request| &request.path).all_unique(), "{query}");
-        let shares = reads.iter().map(|request| request.caller.as_str()).counts().into_iter().sorted().collect_vec();
-        assert_eq!(shares, [("worker0", 100), ("worker1", 100), ("worker2", 100)], "{query}");
+        assert!(
+            reads.iter().map(|request| &request.path).all_unique(),
+            "{query}"
+        );
+        let shares = reads
+            .iter()
+            .map(|request| request.caller.as_str())
+            .counts()
+            .into_iter()
+            .sorted()
+            .collect_vec();
+        assert_eq!(
+            shares,
+            [("worker0", 100), ("worker1", 100), ("worker2", 100)],
+            "{query}"
+        );
     }
 }
 
@@ -107,7 +152,9 @@ async fn a_killed_worker_fails_its_query_and_a_cancelled_query_stops() {
     let place = many_files(3000).await;
     let (mut workers, cluster) = workers(&place, &[]);
     let session = coordinator(&place, &cluster).await;
-    place.mock().behave(|behaviour| behaviour.latency.read = Duration::from_millis(50));
+    place
+        .mock()
+        .behave(|behaviour| behaviour.latency.read = Duration::from_millis(50));
     session.run("SET mct.max_requests = 2").await;
     let under_way = async || {
         let mut callers = Vec::new();
@@ -135,9 +182,16 @@ async fn a_killed_worker_fails_its_query_and_a_cancelled_query_stops() {
         victim.0.kill().unwrap();
     });
     assert_mentions(error, &["the worker", &victim.1]);
-    place.mock().behave(|behaviour| behaviour.latency.read = Duration::ZERO);
+    place
+        .mock()
+        .behave(|behaviour| behaviour.latency.read = Duration::ZERO);
     for session in [session, coordinator(&place, &address).await] {
-        assert_eq!(session.one("SET mct.max_requests = 64; SELECT sum(n) FROM t").await, "3000");
+        assert_eq!(
+            session
+                .one("SET mct.max_requests = 64; SELECT sum(n) FROM t")
+                .await,
+            "3000"
+        );
         assert_mentions(session.take_notices(), &["Running without", &victim.1]);
     }
 }
@@ -145,16 +199,39 @@ async fn a_killed_worker_fails_its_query_and_a_cancelled_query_stops() {
 #[tokio::test(flavor = "multi_thread")]
 async fn workers_check_the_secret_and_serve_tls() {
     let place = many_files(30).await;
-    let pem = |name: &str| crate::support::repository().join("testdata/tls").join(name).display().to_string();
+    let pem = |name: &str| {
+        crate::support::repository()
+            .join("testdata/tls")
+            .join(name)
+            .display()
+            .to_string()
+    };
     let (workers, cluster) = workers(
         &place,
-        &["--tls-cert", &pem("worker.pem"), "--tls-key", &pem("worker.key"), "--tls-ca", &pem("authority.pem")],
+        &[
+            "--tls-cert",
+            &pem("worker.pem"),
+            "--tls-key",
+            &pem("worker.key"),
+            "--tls-ca",
+            &pem("authority.pem"),
+        ],
     );
-    let (secure, query) =
-        (cluster.clone().tls(std::fs::read(pem("authority.pem")).unwrap()), "SELECT p, sum(n) FROM t GROUP BY p");
-    assert_eq!(coordinator(&place, &secure).await.sorted(query).await, ["0 | 10", "1 | 10", "2 | 10"]);
+    let (secure, query) = (
+        cluster
+            .clone()
+            .tls(std::fs::read(pem("authority.pem")).unwrap()),
+        "SELECT p, sum(n) FROM t GROUP BY p",
+    );
+    assert_eq!(
+        coordinator(&place, &secure).await.sorted(query).await,
+        ["0 | 10", "1 | 10", "2 | 10"]
+    );
     assert_mentions(
-        coordinator(&place, &secure.secret("another")).await.error(query).await,
+        coordinator(&place, &secure.secret("another"))
+            .await
+            .error(query)
+            .await,
         &[&workers[0].1, "secret"],
     );
     assert_mentions(
@@ -162,6 +239,13 @@ async fn workers_check_the_secret_and_serve_tls() {
         &["no worker can be reached", &workers[2].1],
     );
 
-    let unguarded = place.shell().args(["worker", "--listen", "0.0.0.0:0"]).output().unwrap();
-    assert_mentions(String::from_utf8_lossy(&unguarded.stderr), &["needs a shared secret"]);
+    let unguarded = place
+        .shell()
+        .args(["worker", "--listen", "0.0.0.0:0"])
+        .output()
+        .unwrap();
+    assert_mentions(
+        String::from_utf8_lossy(&unguarded.stderr),
+        &["needs a shared secret"],
+    );
 }

@@ -14,7 +14,9 @@ use crate::support::{Place, Session, files_below, lines};
 async fn the_application_keeps_what_it_had() {
     let place = Place::on_disk();
     let context = SessionContext::new_with_config(
-        SessionConfig::new().with_batch_size(77).with_default_catalog_and_schema("app", "main"),
+        SessionConfig::new()
+            .with_batch_size(77)
+            .with_default_catalog_and_schema("app", "main"),
     );
     context.register_udf(create_udf(
         "same",
@@ -23,17 +25,43 @@ async fn the_application_keeps_what_it_had() {
         Volatility::Immutable,
         Arc::new(|values| Ok(values[0].clone())),
     ));
-    context.sql("CREATE TABLE mine (\"Mixed\" BIGINT) AS VALUES (1)").await.unwrap();
-    let (id, tasks) = (context.session_id(), tokio::runtime::Handle::current().metrics().num_alive_tasks());
+    context
+        .sql("CREATE TABLE mine (\"Mixed\" BIGINT) AS VALUES (1)")
+        .await
+        .unwrap();
+    let (id, tasks) = (
+        context.session_id(),
+        tokio::runtime::Handle::current()
+            .metrics()
+            .num_alive_tasks(),
+    );
     let session = Session::open(place.builder(), context.clone(), &place.root).await;
-    assert_eq!((context.state().session_id(), context.copied_config().batch_size()), (id.as_str(), 77));
     assert_eq!(
-        (tokio::runtime::Handle::current().metrics().num_alive_tasks(), files_below(place.scratch.path()).len()),
+        (
+            context.state().session_id(),
+            context.copied_config().batch_size()
+        ),
+        (id.as_str(), 77)
+    );
+    assert_eq!(
+        (
+            tokio::runtime::Handle::current()
+                .metrics()
+                .num_alive_tasks(),
+            files_below(place.scratch.path()).len()
+        ),
         (tasks, 0)
     );
     assert_eq!(session.one("INSERT INTO mine VALUES (2); CREATE TABLE stored AS SELECT sum(same(\"Mixed\")) FROM mine; SELECT * FROM stored").await, "3");
     assert_eq!(session.run("SHOW TABLES").await, ["mine", "stored"]);
-    assert_eq!(place.session().await.one("SELECT * FROM app.main.stored").await, "3");
+    assert_eq!(
+        place
+            .session()
+            .await
+            .one("SELECT * FROM app.main.stored")
+            .await,
+        "3"
+    );
     assert!(place.builder().install(&context).await.is_err());
 }
 
@@ -55,15 +83,41 @@ async fn tables_are_made_and_read_without_our_sql() {
     for sql in [&factory, "INSERT INTO made VALUES (6, 2)"] {
         context.sql(sql).await.unwrap().collect().await.unwrap();
     }
-    assert_eq!(lines(&context.sql("SELECT sum(id) FROM made").await.unwrap().collect().await.unwrap()), ["11"]);
+    assert_eq!(
+        lines(
+            &context
+                .sql("SELECT sum(id) FROM made")
+                .await
+                .unwrap()
+                .collect()
+                .await
+                .unwrap()
+        ),
+        ["11"]
+    );
 
-    let frame = context.table("built").await.unwrap().filter(col("day").eq(lit(1))).unwrap();
+    let frame = context
+        .table("built")
+        .await
+        .unwrap()
+        .filter(col("day").eq(lit(1)))
+        .unwrap();
     let plan = frame.clone().create_physical_plan().await.unwrap();
     for _ in 0..2 {
-        assert_eq!(lines(&collect(Arc::clone(&plan), context.task_ctx()).await.unwrap()), ["5 | 1"]);
+        assert_eq!(
+            lines(
+                &collect(Arc::clone(&plan), context.task_ctx())
+                    .await
+                    .unwrap()
+            ),
+            ["5 | 1"]
+        );
     }
     place.set("t/day=1/a", None).await;
-    assert_eq!(Error::from(frame.collect().await.unwrap_err()).kind(), ErrorKind::Stale);
+    assert_eq!(
+        Error::from(frame.collect().await.unwrap_err()).kind(),
+        ErrorKind::Stale
+    );
 }
 
 /// One line for each public item. After a deliberate change, copy the list that the failure shows.
@@ -76,17 +130,34 @@ fn the_public_api_is_as_recorded() {
         .filter(|line| line.starts_with("pub use"))
         .map(String::from)
         .collect::<Vec<_>>();
-    let is_exported =
-        |name: &str| exports.iter().any(|line| line.split(|c: char| !c.is_alphanumeric()).any(|word| word == name));
-    for text in files.values().map(|content| String::from_utf8_lossy(content)) {
+    let is_exported = |name: &str| {
+        exports.iter().any(|line| {
+            line.split(|c: char| !c.is_alphanumeric())
+                .any(|word| word == name)
+        })
+    };
+    for text in files
+        .values()
+        .map(|content| String::from_utf8_lossy(content))
+    {
         let (mut owner, mut lines) = (None, text.lines());
         while let Some(line) = lines.next() {
-            let words: Vec<_> = line.split(|c: char| !c.is_alphanumeric()).filter(|word| word.len() > 1).collect();
+            let words: Vec<_> = line
+                .split(|c: char| !c.is_alphanumeric())
+                .filter(|word| word.len() > 1)
+                .collect();
             if line.starts_with("impl")
-                || ["pub enum", "pub trait", "pub struct"].iter().any(|start| line.starts_with(start))
+                || ["pub enum", "pub trait", "pub struct"]
+                    .iter()
+                    .any(|start| line.starts_with(start))
             {
                 let name = words[if line.starts_with("impl") { 1 } else { 2 }];
-                owner = is_exported(name).then(|| (name.to_owned(), !line.starts_with("impl") && words[1] != "struct"));
+                owner = is_exported(name).then(|| {
+                    (
+                        name.to_owned(),
+                        !line.starts_with("impl") && words[1] != "struct",
+                    )
+                });
             } else if line.starts_with('}') {
                 owner = None;
             } else if let Some((name, all_public)) = &owner
@@ -98,7 +169,10 @@ fn the_public_api_is_as_recorded() {
                 while item.contains("fn ") && !item.ends_with(['{', ';']) {
                     item += lines.next().unwrap().trim();
                 }
-                found.push(format!("{name}: {}", item.trim_end_matches([' ', '{', ','])));
+                found.push(format!(
+                    "{name}: {}",
+                    item.trim_end_matches([' ', '{', ','])
+                ));
             }
         }
     }

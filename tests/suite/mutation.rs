@@ -25,16 +25,27 @@ async fn mutated_files_are_read_or_refused_by_name() {
             .unwrap()
             .1
     };
-    place.write("source/a", of_case("written-spark-parquet")).await;
-    session.run(&format!("CREATE EXTERNAL TABLE source {NESTED} STORED AS PARQUET LOCATION '$DATA/source'")).await;
+    place
+        .write("source/a", of_case("written-spark-parquet"))
+        .await;
+    session
+        .run(&format!(
+            "CREATE EXTERNAL TABLE source {NESTED} STORED AS PARQUET LOCATION '$DATA/source'"
+        ))
+        .await;
     for format in ["orc", "parquet", "json", "csv", "textfile"] {
-        let uncompressed = "TBLPROPERTIES ('orc.compress' = 'none', 'parquet.compression' = 'none')";
+        let uncompressed =
+            "TBLPROPERTIES ('orc.compress' = 'none', 'parquet.compression' = 'none')";
         session
             .run(&format!(
                 "CREATE EXTERNAL TABLE t_{format} {NESTED} STORED AS {format} LOCATION '$DATA/{format}' {uncompressed}"
             ))
             .await;
-        session.run(&format!("INSERT INTO t_{format} SELECT source.* FROM source, range(9)")).await;
+        session
+            .run(&format!(
+                "INSERT INTO t_{format} SELECT source.* FROM source, range(9)"
+            ))
+            .await;
         samples.extend(
             files_below(&place.path(&format!("data/{format}")))
                 .into_iter()
@@ -48,11 +59,17 @@ async fn mutated_files_are_read_or_refused_by_name() {
     session
         .run(&format!("CREATE TABLE flat STORED AS PARQUET TBLPROPERTIES ('parquet.compression' = 'none') AS {flat}"))
         .await;
-    let written = files_below(&place.path("warehouse/_tables")).into_iter().find(|(key, _)| key.contains("/part-"));
+    let written = files_below(&place.path("warehouse/_tables"))
+        .into_iter()
+        .find(|(key, _)| key.contains("/part-"));
     samples.push(("parquet", written.unwrap().1));
     samples.extend(
-        [("orc", "written-hive-orc"), ("parquet", "written-spark-parquet"), ("textfile", "written-hive-text-snappy")]
-            .map(|(format, case)| (format, of_case(case))),
+        [
+            ("orc", "written-hive-orc"),
+            ("parquet", "written-spark-parquet"),
+            ("textfile", "written-hive-text-snappy"),
+        ]
+        .map(|(format, case)| (format, of_case(case))),
     );
 
     let mut refused = 0;
@@ -72,7 +89,9 @@ async fn mutated_files_are_read_or_refused_by_name() {
             "SET mct.split_bytes = {}; SELECT * FROM t_{format} WHERE id > 0 AND userName <> 'x'",
             [64, 1 << 20].choose(random).unwrap()
         );
-        let outcome = async { Ok::<_, datafusion_mct::Error>(session.mct.sql(&query).await?.collect().await?) };
+        let outcome = async {
+            Ok::<_, datafusion_mct::Error>(session.mct.sql(&query).await?.collect().await?)
+        };
         if let Err(error) = outcome.await {
             assert!(
                 error.kind() == ErrorKind::BadData && error.to_string().contains("mutant"),
@@ -108,25 +127,49 @@ async fn mutated_statements_run_or_are_refused() {
     session.run("CREATE EXTERNAL TABLE t (id INT) PARTITIONED BY (p INT) STORED AS CSV LOCATION '$DATA/t'").await;
     for seed in 0..rounds() {
         let random = &mut StdRng::seed_from_u64(seed);
-        let mut words = statements.choose(random).unwrap().split_inclusive([' ', '(', ',']).collect_vec();
+        let mut words = statements
+            .choose(random)
+            .unwrap()
+            .split_inclusive([' ', '(', ','])
+            .collect_vec();
         for _ in 0..random.random_range(1..3) {
             let (at, other) = (
                 random.random_range(0..words.len()),
-                statements.choose(random).unwrap().split_inclusive(' ').choose(random).unwrap(),
+                statements
+                    .choose(random)
+                    .unwrap()
+                    .split_inclusive(' ')
+                    .choose(random)
+                    .unwrap(),
             );
             if !words[at.saturating_sub(1)..=at]
                 .iter()
                 .any(|word| word.to_uppercase().contains("LOCATION") || word.contains("$DATA"))
                 && !other.to_uppercase().contains("LOCATION")
             {
-                words[at] = *[other, "", "'", "`", "\\", "((", "é", "-1 ", "99999999999999999999 ", "${", "/*"]
-                    .choose(random)
-                    .unwrap();
+                words[at] = *[
+                    other,
+                    "",
+                    "'",
+                    "`",
+                    "\\",
+                    "((",
+                    "é",
+                    "-1 ",
+                    "99999999999999999999 ",
+                    "${",
+                    "/*",
+                ]
+                .choose(random)
+                .unwrap();
             }
         }
         let sql = words.concat();
         if let Err(error) = session.try_run(&sql).await {
-            assert!(!error.to_string().contains("panic"), "seed {seed}: {sql}: {error}");
+            assert!(
+                !error.to_string().contains("panic"),
+                "seed {seed}: {sql}: {error}"
+            );
         }
     }
 }
@@ -137,15 +180,27 @@ async fn past_a_limit_the_refusal_is_plain() {
     let session = place.session().await;
     let too_deep = [
         format!("SELECT {}1{}", "(".repeat(100_000), ")".repeat(100_000)),
-        format!("CREATE TABLE t (a {}INT{})", "ARRAY<".repeat(50_000), ">".repeat(50_000)),
+        format!(
+            "CREATE TABLE t (a {}INT{})",
+            "ARRAY<".repeat(50_000),
+            ">".repeat(50_000)
+        ),
     ];
     for sql in too_deep {
         assert_mentions(session.try_run(&sql).await.unwrap_err(), &["levels deep"]);
     }
-    for sql in [format!("SELECT 1{}", " + 1".repeat(100_000)), ["SELECT 1"; 10_000].join(" UNION ALL ")] {
-        assert_mentions(session.try_run(&sql).await.unwrap_err(), &["chains more than"]);
+    for sql in [
+        format!("SELECT 1{}", " + 1".repeat(100_000)),
+        ["SELECT 1"; 10_000].join(" UNION ALL "),
+    ] {
+        assert_mentions(
+            session.try_run(&sql).await.unwrap_err(),
+            &["chains more than"],
+        );
     }
-    place.write("deep/a", format!("{{\"a\": {}", "[".repeat(100_000))).await;
+    place
+        .write("deep/a", format!("{{\"a\": {}", "[".repeat(100_000)))
+        .await;
     assert_mentions(
         session
             .error("CREATE EXTERNAL TABLE deep (b INT) STORED AS JSON LOCATION '$DATA/deep'; SELECT * FROM deep")
@@ -154,7 +209,11 @@ async fn past_a_limit_the_refusal_is_plain() {
     );
     place.write("long/a", vec![b'x'; 65 << 20]).await;
     assert_mentions(
-        session.error("CREATE EXTERNAL TABLE long (s STRING) LOCATION '$DATA/long'; SELECT * FROM long").await,
+        session
+            .error(
+                "CREATE EXTERNAL TABLE long (s STRING) LOCATION '$DATA/long'; SELECT * FROM long",
+            )
+            .await,
         &["long/a", "64 MiB"],
     );
 }

@@ -8,9 +8,21 @@ use rand::prelude::*;
 use crate::support::{CACHED, Place};
 
 fn run(place: &Place, sql: &str) -> Vec<String> {
-    let done = place.shell().args(["--format", "csv", "-c", sql]).output().unwrap();
-    assert!(done.status.success(), "{sql}: {}", String::from_utf8_lossy(&done.stderr));
-    String::from_utf8(done.stdout).unwrap().lines().map(Into::into).collect()
+    let done = place
+        .shell()
+        .args(["--format", "csv", "-c", sql])
+        .output()
+        .unwrap();
+    assert!(
+        done.status.success(),
+        "{sql}: {}",
+        String::from_utf8_lossy(&done.stderr)
+    );
+    String::from_utf8(done.stdout)
+        .unwrap()
+        .lines()
+        .map(Into::into)
+        .collect()
 }
 
 fn add_file(place: &Place, name: &str) {
@@ -24,7 +36,10 @@ fn add_file(place: &Place, name: &str) {
 fn eight_processes_never_see_a_file_twice_lose_one_or_go_back() {
     let place = Place::on_disk();
     add_file(&place, "first");
-    run(&place, &format!("CREATE EXTERNAL TABLE t (n INT) LOCATION 'data/t' {CACHED}"));
+    run(
+        &place,
+        &format!("CREATE EXTERNAL TABLE t (n INT) LOCATION 'data/t' {CACHED}"),
+    );
     std::thread::scope(|scope| {
         for process in 0..8 {
             let place = &place;
@@ -42,7 +57,10 @@ fn eight_processes_never_see_a_file_twice_lose_one_or_go_back() {
         }
     });
     assert_eq!(run(&place, "SELECT sum(n) FROM t")[1], "49");
-    assert_eq!(run(&place, "SELECT sum(files_removed) FROM mct_history('t')")[1], "0");
+    assert_eq!(
+        run(&place, "SELECT sum(files_removed) FROM mct_history('t')")[1],
+        "0"
+    );
 }
 
 #[test]
@@ -55,13 +73,21 @@ fn a_kill_at_any_moment_leaves_the_old_state_or_the_new() {
              DROP TABLE IF EXISTS other; CREATE EXTERNAL TABLE other {table} {CACHED}; ALTER TABLE other REFRESH METADATA"
         )
     };
-    run(&place, &format!("CREATE EXTERNAL TABLE w {table}; CREATE EXTERNAL TABLE t {table} {CACHED}"));
+    run(
+        &place,
+        &format!("CREATE EXTERNAL TABLE w {table}; CREATE EXTERNAL TABLE t {table} {CACHED}"),
+    );
     // How long the job takes here only spreads the kills over it.
     let began = Instant::now();
     run(&place, &job(0));
     let length = began.elapsed();
     for mark in 1..=20 {
-        let mut victim = place.shell().args(["-c", &job(mark)]).stderr(Stdio::null()).spawn().unwrap();
+        let mut victim = place
+            .shell()
+            .args(["-c", &job(mark)])
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
         std::thread::sleep(random.random_range(Duration::ZERO..length));
         victim.kill().and_then(|()| victim.wait()).unwrap();
         let seen = run(
@@ -70,5 +96,14 @@ fn a_kill_at_any_moment_leaves_the_old_state_or_the_new() {
         );
         assert_eq!([&seen[1], &seen[3]], ["20,1", "20,1"]);
     }
-    assert_eq!(run(&place, &format!("{}; SELECT sum(t.n + other.n) FROM t JOIN other USING (p)", job(100)))[1], "4000");
+    assert_eq!(
+        run(
+            &place,
+            &format!(
+                "{}; SELECT sum(t.n + other.n) FROM t JOIN other USING (p)",
+                job(100)
+            )
+        )[1],
+        "4000"
+    );
 }

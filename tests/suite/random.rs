@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    ArrayRef, Date32Array, Decimal128Array, Float64Array, Int32Array, Int64Array, RecordBatch, StringViewArray,
-    TimestampMicrosecondArray,
+    ArrayRef, Date32Array, Decimal128Array, Float64Array, Int32Array, Int64Array, RecordBatch,
+    StringViewArray, TimestampMicrosecondArray,
 };
 use rand::prelude::*;
 
@@ -31,22 +31,57 @@ fn strings() -> Vec<String> {
 /// A column that holds a few of the choices, so that files differ in their bounds.
 fn column<T: Clone>(random: &mut StdRng, rows: usize, choices: &[T]) -> Vec<Option<T>> {
     let count = random.random_range(1..4);
-    let mut few: Vec<_> = choices.choose_multiple(random, count).cloned().map(Some).collect();
+    let mut few: Vec<_> = choices
+        .choose_multiple(random, count)
+        .cloned()
+        .map(Some)
+        .collect();
     match random.random_range(0..8) {
         0 => few = vec![None],
         1..4 => few.push(None),
         _ => {}
     }
-    (0..rows).map(|_| few.choose(random).unwrap().clone()).collect()
+    (0..rows)
+        .map(|_| few.choose(random).unwrap().clone())
+        .collect()
 }
 
 pub fn batch(random: &mut StdRng, rows: usize) -> RecordBatch {
-    let floats = [f64::NAN, f64::INFINITY, f64::NEG_INFINITY, -0.0, 0.0, -1.5, 5.0, 1e300];
-    let times = [-62_135_596_800_000_000, -1_000_500, 0, 500, 1000, 253_402_300_799_999_999];
+    let floats = [
+        f64::NAN,
+        f64::INFINITY,
+        f64::NEG_INFINITY,
+        -0.0,
+        0.0,
+        -1.5,
+        5.0,
+        1e300,
+    ];
+    let times = [
+        -62_135_596_800_000_000,
+        -1_000_500,
+        0,
+        500,
+        1000,
+        253_402_300_799_999_999,
+    ];
     let columns: [(&str, ArrayRef); 7] = [
-        ("i", Arc::new(Int64Array::from(column(random, rows, &[i64::MIN, -3, 0, 1, 2, 5, 9, i64::MAX])))),
-        ("x", Arc::new(Float64Array::from(column(random, rows, &floats)))),
-        ("s", Arc::new(StringViewArray::from_iter(column(random, rows, &strings())))),
+        (
+            "i",
+            Arc::new(Int64Array::from(column(
+                random,
+                rows,
+                &[i64::MIN, -3, 0, 1, 2, 5, 9, i64::MAX],
+            ))),
+        ),
+        (
+            "x",
+            Arc::new(Float64Array::from(column(random, rows, &floats))),
+        ),
+        (
+            "s",
+            Arc::new(StringViewArray::from_iter(column(random, rows, &strings()))),
+        ),
         (
             "d",
             Arc::new(
@@ -55,28 +90,64 @@ pub fn batch(random: &mut StdRng, rows: usize) -> RecordBatch {
                     .unwrap(),
             ),
         ),
-        ("day", Arc::new(Date32Array::from(column(random, rows, &[-719_162, -1, 0, 1, 2_932_896])))),
-        ("ts", Arc::new(TimestampMicrosecondArray::from(column(random, rows, &times)))),
-        ("p", Arc::new(Int32Array::from(column(random, rows, &[-1, 1, 2, 10])))),
+        (
+            "day",
+            Arc::new(Date32Array::from(column(
+                random,
+                rows,
+                &[-719_162, -1, 0, 1, 2_932_896],
+            ))),
+        ),
+        (
+            "ts",
+            Arc::new(TimestampMicrosecondArray::from(column(
+                random, rows, &times,
+            ))),
+        ),
+        (
+            "p",
+            Arc::new(Int32Array::from(column(random, rows, &[-1, 1, 2, 10]))),
+        ),
     ];
-    RecordBatch::try_from_iter_with_nullable(columns.map(|(name, column)| (name, column, true))).unwrap()
+    RecordBatch::try_from_iter_with_nullable(columns.map(|(name, column)| (name, column, true)))
+        .unwrap()
 }
 
 pub fn predicate(random: &mut StdRng, depth: usize) -> String {
     if depth > 0 && random.random_bool(0.5) {
         let (left, right) = (predicate(random, depth - 1), predicate(random, depth - 1));
-        return [format!("({left} AND {right})"), format!("({left} OR {right})"), format!("NOT ({left})")]
-            .choose(random)
-            .unwrap()
-            .clone();
+        return [
+            format!("({left} AND {right})"),
+            format!("({left} OR {right})"),
+            format!("NOT ({left})"),
+        ]
+        .choose(random)
+        .unwrap()
+        .clone();
     }
     let texts: Vec<String> = strings().iter().map(|text| format!("'{text}'")).collect();
     let operands: [(&[&str], Vec<&str>); 7] = [
-        (&["i", "CAST(i AS DOUBLE)", "CAST(i AS VARCHAR)"], vec!["'-3'", "'0'", "'2'", "'5'", "'9223372036854775807'"]),
-        (&["x", "-x"], vec!["0", "-0.0", "5", "-1.5", "CAST('NaN' AS DOUBLE)", "CAST('inf' AS DOUBLE)"]),
+        (
+            &["i", "CAST(i AS DOUBLE)", "CAST(i AS VARCHAR)"],
+            vec!["'-3'", "'0'", "'2'", "'5'", "'9223372036854775807'"],
+        ),
+        (
+            &["x", "-x"],
+            vec![
+                "0",
+                "-0.0",
+                "5",
+                "-1.5",
+                "CAST('NaN' AS DOUBLE)",
+                "CAST('inf' AS DOUBLE)",
+            ],
+        ),
         (&["s"], texts.iter().map(String::as_str).collect()),
         (&["d"], vec!["0", "1.5", "1.505", "5"]),
-        (&["day"], vec!["'1970-01-01'", "DATE '9999-12-31'", "'0001-01-01'"]),
+        (
+            &["day"],
+            vec!["'1970-01-01'", "DATE '9999-12-31'", "'0001-01-01'"],
+        ),
         (
             &["ts"],
             vec![
@@ -89,8 +160,11 @@ pub fn predicate(random: &mut StdRng, depth: usize) -> String {
         (&["p", "p + 1"], vec!["1", "2", "10", "0"]),
     ];
     let (columns, values) = operands.choose(random).unwrap();
-    let (column, value, other) =
-        (columns.choose(random).unwrap(), values.choose(random).unwrap(), values.choose(random).unwrap());
+    let (column, value, other) = (
+        columns.choose(random).unwrap(),
+        values.choose(random).unwrap(),
+        values.choose(random).unwrap(),
+    );
     match random.random_range(0..13) {
         0 => format!("({column}) IS NULL"),
         1 => format!("({column}) IS NOT NULL"),
@@ -98,6 +172,9 @@ pub fn predicate(random: &mut StdRng, depth: usize) -> String {
         3 => format!("{column} BETWEEN {value} AND {other}"),
         4 => format!("(({column}) IS DISTINCT FROM {value})"),
         5 => format!("s {} 'a%'", ["LIKE", "NOT LIKE"].choose(random).unwrap()),
-        operator => format!("{column} {} {value}", ["=", "<>", "<", "<=", ">", ">=", "="][operator - 6]),
+        operator => format!(
+            "{column} {} {value}",
+            ["=", "<>", "<", "<=", ">", ">=", "="][operator - 6]
+        ),
     }
 }

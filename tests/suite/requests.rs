@@ -16,8 +16,10 @@ async fn hundred_files() -> (Place, Session) {
             )
             .await;
     }
-    let (session, table) =
-        (place.session().await, "(id INT) PARTITIONED BY (day INT) STORED AS JSON LOCATION '$DATA/t'");
+    let (session, table) = (
+        place.session().await,
+        "(id INT) PARTITIONED BY (day INT) STORED AS JSON LOCATION '$DATA/t'",
+    );
     session.run(&format!("CREATE EXTERNAL TABLE t {table} {CACHED}; CREATE EXTERNAL TABLE plain {table}; ALTER TABLE t REFRESH METADATA")).await;
     place.mock().take_requests();
     (place, session)
@@ -36,9 +38,19 @@ fn for_data(place: &Place) -> Vec<Request> {
 #[tokio::test]
 async fn a_cached_query_lists_nothing_and_reads_each_file_once() {
     let (place, _) = hundred_files().await;
-    assert_eq!(place.session().await.one("SELECT count(*), sum(id) FROM t").await, "200 | 99100");
-    let (data, others): (Vec<_>, Vec<_>) =
-        place.mock().take_requests().into_iter().partition(|request| request.path.starts_with("b/data/"));
+    assert_eq!(
+        place
+            .session()
+            .await
+            .one("SELECT count(*), sum(id) FROM t")
+            .await,
+        "200 | 99100"
+    );
+    let (data, others): (Vec<_>, Vec<_>) = place
+        .mock()
+        .take_requests()
+        .into_iter()
+        .partition(|request| request.path.starts_with("b/data/"));
     assert!(data.iter().all(|request| request.verb == "GET") && data.iter().all_unique());
     assert_eq!((data.len(), others.len()), (100, 7), "{others:?}");
 }
@@ -46,32 +58,70 @@ async fn a_cached_query_lists_nothing_and_reads_each_file_once() {
 #[tokio::test]
 async fn a_small_refresh_takes_one_list_request_and_no_change_writes_no_chunk() {
     let (place, session) = hundred_files().await;
-    let (before, is_chunk) = (place.mock().contents("b/warehouse"), |key: &&String| key.ends_with(".parquet"));
+    let (before, is_chunk) = (place.mock().contents("b/warehouse"), |key: &&String| {
+        key.ends_with(".parquet")
+    });
     let chunks = before.keys().filter(is_chunk).collect_vec();
     session.run("ALTER TABLE t REFRESH METADATA").await;
     assert_eq!(place.mock().take_listings("b/data/").len(), 1);
-    assert_eq!(place.mock().contents("b/warehouse").keys().filter(is_chunk).collect_vec(), chunks);
+    assert_eq!(
+        place
+            .mock()
+            .contents("b/warehouse")
+            .keys()
+            .filter(is_chunk)
+            .collect_vec(),
+        chunks
+    );
 }
 
 #[tokio::test]
 async fn partition_filters_limit_what_is_listed() {
     let (place, session) = hundred_files().await;
-    for sql in ["ALTER TABLE t REFRESH METADATA PARTITION (day = 3)", "SELECT count(*) FROM plain WHERE day = 3"] {
+    for sql in [
+        "ALTER TABLE t REFRESH METADATA PARTITION (day = 3)",
+        "SELECT count(*) FROM plain WHERE day = 3",
+    ] {
         session.run(sql).await;
-        assert_eq!(place.mock().take_listings("b/data"), ["b/data/t/", "b/data/t/day=3/"], "{sql}");
+        assert_eq!(
+            place.mock().take_listings("b/data"),
+            ["b/data/t/", "b/data/t/day=3/"],
+            "{sql}"
+        );
     }
 }
 
 #[tokio::test]
 async fn statistics_answer_counts_and_skip_files() {
     let (place, session) = hundred_files().await;
-    assert_eq!(session.one("ANALYZE TABLE t COMPUTE STATISTICS FOR ALL COLUMNS").await, "100 | 0");
+    assert_eq!(
+        session
+            .one("ANALYZE TABLE t COMPUTE STATISTICS FOR ALL COLUMNS")
+            .await,
+        "100 | 0"
+    );
     assert_eq!(for_data(&place).len(), 100);
     for (sql, answer, reads) in [
-        ("ANALYZE TABLE t COMPUTE STATISTICS FOR ALL COLUMNS", "0 | 0", 0),
-        ("SELECT count(*), min(id), max(id) FROM t", "200 | 0 | 991", 0),
-        ("SELECT count(id), max(id) FROM t WHERE day IN (1, 2)", "40 | 291", 0),
-        ("SELECT day, count(*) FROM t GROUP BY day ORDER BY day DESC LIMIT 1", "9 | 20", 0),
+        (
+            "ANALYZE TABLE t COMPUTE STATISTICS FOR ALL COLUMNS",
+            "0 | 0",
+            0,
+        ),
+        (
+            "SELECT count(*), min(id), max(id) FROM t",
+            "200 | 0 | 991",
+            0,
+        ),
+        (
+            "SELECT count(id), max(id) FROM t WHERE day IN (1, 2)",
+            "40 | 291",
+            0,
+        ),
+        (
+            "SELECT day, count(*) FROM t GROUP BY day ORDER BY day DESC LIMIT 1",
+            "9 | 20",
+            0,
+        ),
         ("SELECT day FROM t WHERE id = 421", "4", 1),
         (
             "SELECT sum(id) FROM t JOIN (VALUES (1, 'x'), (7, 'y'), (9, 'x')) days (day, kind) USING (day) WHERE kind = 'x'",
@@ -79,7 +129,11 @@ async fn statistics_answer_counts_and_skip_files() {
             20,
         ),
     ] {
-        assert_eq!((session.one(sql).await.as_str(), for_data(&place).len()), (answer, reads), "{sql}");
+        assert_eq!(
+            (session.one(sql).await.as_str(), for_data(&place).len()),
+            (answer, reads),
+            "{sql}"
+        );
     }
     let counts = [
         "files_considered=100",
@@ -89,7 +143,12 @@ async fn statistics_answer_counts_and_skip_files() {
         "requests=1",
         "bytes_read=23",
     ];
-    assert_mentions(session.one("EXPLAIN ANALYZE SELECT * FROM t WHERE day = 4 AND id = 421").await, &counts);
+    assert_mentions(
+        session
+            .one("EXPLAIN ANALYZE SELECT * FROM t WHERE day = 4 AND id = 421")
+            .await,
+        &counts,
+    );
 }
 
 #[tokio::test]
@@ -99,7 +158,11 @@ async fn a_limit_reads_little_and_explain_reads_nothing() {
     let plan = session.one("EXPLAIN WITH c AS (SELECT day, sum(id) s FROM t GROUP BY day) SELECT * FROM c a, c b WHERE a.day = 1 AND b.day = 2").await;
     assert_mentions(
         plan,
-        &["snapshot=1, age=", "files=20, bytes=460", "c: materialized (it is used 2 times and aggregates)"],
+        &[
+            "snapshot=1, age=",
+            "files=20, bytes=460",
+            "c: materialized (it is used 2 times and aggregates)",
+        ],
     );
     assert_eq!(for_data(&place), []);
     session.run("SELECT id FROM t LIMIT 1").await;
@@ -113,11 +176,20 @@ async fn a_shared_cte_reads_its_files_once_and_hives_settings_decide_instead() {
     for (setting, reads) in [
         ("hive.exec.parallel = true", 20),
         ("hive.optimize.cte.materialize.threshold = 2", 30),
-        ("hive.optimize.cte.materialize.full.aggregate.only = false", 20),
+        (
+            "hive.optimize.cte.materialize.full.aggregate.only = false",
+            20,
+        ),
         ("hive.optimize.cte.materialize.threshold = -1", 30),
     ] {
         assert_eq!(
-            (session.one(&format!("SET {setting}; {query}")).await.as_str(), for_data(&place).len()),
+            (
+                session
+                    .one(&format!("SET {setting}; {query}"))
+                    .await
+                    .as_str(),
+                for_data(&place).len()
+            ),
             ("190 | 0", reads),
             "{setting}"
         );
@@ -127,16 +199,29 @@ async fn a_shared_cte_reads_its_files_once_and_hives_settings_decide_instead() {
 #[tokio::test]
 async fn compacted_files_are_not_read_and_a_bad_one_fails_only_its_queries() {
     let (place, session) = hundred_files().await;
-    place.write("t/day=9/bad.json", "{\"id\": 1}\n{\"id\": \"x\"}").await;
+    place
+        .write("t/day=9/bad.json", "{\"id\": 1}\n{\"id\": \"x\"}")
+        .await;
     assert_eq!(
-        session.one("ALTER TABLE t REFRESH METADATA; CALL system.rewrite_data_files(table => 't')").await,
+        session
+            .one("ALTER TABLE t REFRESH METADATA; CALL system.rewrite_data_files(table => 't')")
+            .await,
         "100 | 1 | 2278 | 1 | 0"
     );
     assert_mentions(session.take_notices(), &["1 of the files", "bad.json"]);
     for_data(&place);
     assert_eq!(
-        (session.one("SELECT sum(id) FROM t WHERE day < 9").await.as_str(), for_data(&place).len()),
+        (
+            session
+                .one("SELECT sum(id) FROM t WHERE day < 9")
+                .await
+                .as_str(),
+            for_data(&place).len()
+        ),
         ("80190", 0)
     );
-    assert_mentions(session.error("SELECT sum(id) FROM t").await, &["bad.json", "line 2"]);
+    assert_mentions(
+        session.error("SELECT sum(id) FROM t").await,
+        &["bad.json", "line 2"],
+    );
 }

@@ -39,7 +39,10 @@ const SECRET_VALUES: [&str; 8] = [
 /// All that an application could print of an error.
 fn printed(error: &datafusion_mct::Error) -> String {
     let causes = std::iter::successors(error.source(), |&cause| cause.source());
-    format!("{error} {error:?} {}", causes.map(|cause| format!("{cause} {cause:?}")).join(" "))
+    format!(
+        "{error} {error:?} {}",
+        causes.map(|cause| format!("{cause} {cause:?}")).join(" ")
+    )
 }
 
 #[track_caller]
@@ -53,10 +56,14 @@ async fn a_credential_is_refused_wherever_it_would_be_stored() {
     let session = place.session().await;
     session.run("CREATE TABLE t (s STRING)").await;
     let named = SECRET_KEYS.split_whitespace().map(|key| (key, SECRET));
-    let shaped = ["note", "comment"].into_iter().cartesian_product(SECRET_VALUES);
+    let shaped = ["note", "comment"]
+        .into_iter()
+        .cartesian_product(SECRET_VALUES);
     let create = "CREATE EXTERNAL TABLE u (s STRING)";
     let mut statements = vec![
-        format!("{create} STORED AS CSV LOCATION '$DATA/u' OPTIONS ('azure.storage.sas.key' '{SECRET}')"),
+        format!(
+            "{create} STORED AS CSV LOCATION '$DATA/u' OPTIONS ('azure.storage.sas.key' '{SECRET}')"
+        ),
         format!("{create} LOCATION 'az://b?sv=1&sig={SECRET}'"),
         format!("{create} LOCATION 's3://me:{SECRET}@b/u'"),
         format!("{create} LOCATION 'file://$DATA/u?sv=1&sig={SECRET}'"),
@@ -77,7 +84,9 @@ async fn a_credential_is_refused_wherever_it_would_be_stored() {
         // This is what keeps a statement out of the shell's history.
         assert_clean(&datafusion_mct::redact(&statement));
     }
-    assert_clean(&String::from_utf8_lossy(&files_below(place.scratch.path()).into_values().concat()));
+    assert_clean(&String::from_utf8_lossy(
+        &files_below(place.scratch.path()).into_values().concat(),
+    ));
 }
 
 #[tokio::test]
@@ -94,15 +103,28 @@ async fn harmless_properties_are_kept() {
         ("owner.secretary", "Kim"),
         ("contains.passwords", "false"),
         ("fs.s3a.encryption.algorithm", "SSE-KMS"),
-        ("fs.s3a.aws.credentials.provider", "org.apache.hadoop.fs.s3a.SimpleAWSCredentialsProvider"),
+        (
+            "fs.s3a.aws.credentials.provider",
+            "org.apache.hadoop.fs.s3a.SimpleAWSCredentialsProvider",
+        ),
         ("fs.azure.account.oauth2.token.file", "/var/run/token"),
         ("source", "abfss://logs@acme.dfs.core.windows.net/t"),
         ("wiki", "https://wiki.example:8443/people/@kim?page=2"),
         ("upstream.type", "struct<token:string,password:string>"),
-        ("upstream.schema", r#"{"fields":[{"name":"token","type":"string"}]}"#),
+        (
+            "upstream.schema",
+            r#"{"fields":[{"name":"token","type":"string"}]}"#,
+        ),
     ] {
-        session.run(&format!("ALTER TABLE t SET TBLPROPERTIES ('{key}' = '{value}')")).await;
-        assert_mentions(place.session().await.one("SHOW TBLPROPERTIES t").await, &[&format!("{key} | {value}")]);
+        session
+            .run(&format!(
+                "ALTER TABLE t SET TBLPROPERTIES ('{key}' = '{value}')"
+            ))
+            .await;
+        assert_mentions(
+            place.session().await.one("SHOW TBLPROPERTIES t").await,
+            &[&format!("{key} | {value}")],
+        );
     }
 }
 
@@ -112,56 +134,102 @@ async fn a_credential_that_was_stored_earlier_is_hidden_and_can_be_unset() {
     place.write("t/a", "1").await;
     let create = "CREATE EXTERNAL TABLE t (n INT) COMMENT 'VALUE' LOCATION '$DATA/t'
                   TBLPROPERTIES ('KEY' = 'VALUE', 'note' = 'VALUE', 'metadata.cache.mode' = 'manual')";
-    place.session().await.run(&format!("{create}; ALTER TABLE t REFRESH METADATA")).await;
+    place
+        .session()
+        .await
+        .run(&format!("{create}; ALTER TABLE t REFRESH METADATA"))
+        .await;
     let definitions = || place.mock().contents("b/warehouse/_catalog/tables");
     for (path, content) in definitions() {
         let text = String::from_utf8_lossy(&content).replace("KEY", "fs.s3a.encryption.key");
-        place.mock().fill([path], text.replace("VALUE", "sv=1&sig=hunter2"));
+        place
+            .mock()
+            .fill([path], text.replace("VALUE", "sv=1&sig=hunter2"));
     }
     let session = place.session().await;
     assert_eq!(session.one("SELECT * FROM t").await, "1");
-    for shown in
-        ["SHOW TBLPROPERTIES t", "SHOW CREATE TABLE t", "DESCRIBE FORMATTED t", "EXPLAIN VERBOSE SELECT * FROM t"]
-    {
+    for shown in [
+        "SHOW TBLPROPERTIES t",
+        "SHOW CREATE TABLE t",
+        "DESCRIBE FORMATTED t",
+        "EXPLAIN VERBOSE SELECT * FROM t",
+    ] {
         assert_clean(&session.one(shown).await);
     }
-    session.run("ALTER TABLE t UNSET TBLPROPERTIES ('fs.s3a.encryption.key')").await;
+    session
+        .run("ALTER TABLE t UNSET TBLPROPERTIES ('fs.s3a.encryption.key')")
+        .await;
     let latest = String::from_utf8_lossy(&definitions().pop_last().unwrap().1).into_owned();
-    assert!(!latest.contains("fs.s3a") && !latest.contains(SECRET), "{latest}");
-    session.run("ANALYZE TABLE t COMPUTE STATISTICS; DROP TABLE t").await;
+    assert!(
+        !latest.contains("fs.s3a") && !latest.contains(SECRET),
+        "{latest}"
+    );
+    session
+        .run("ANALYZE TABLE t COMPUTE STATISTICS; DROP TABLE t")
+        .await;
     assert_eq!(session.run("SHOW TABLES").await.len(), 0);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_stores_error_repeats_no_credential() {
-    for (dialect, as_xml) in [Dialect::S3, Dialect::Oss, Dialect::Azure].into_iter().cartesian_product([true, false]) {
+    for (dialect, as_xml) in [Dialect::S3, Dialect::Oss, Dialect::Azure]
+        .into_iter()
+        .cartesian_product([true, false])
+    {
         let mut place = Place::on_mock(dialect).await;
-        place.variables.retain(|(name, _)| name != "AZURE_STORAGE_ACCOUNT_KEY");
+        place
+            .variables
+            .retain(|(name, _)| name != "AZURE_STORAGE_ACCOUNT_KEY");
         let signed = format!("sv=2024-11-04&sig={SECRET}%2B{SECRET}%3D");
-        for (name, value) in
-            [("AWS_SESSION_TOKEN", SECRET), ("OSS_SESSION_TOKEN", SECRET), ("AZURE_STORAGE_SAS_KEY", &signed)]
-        {
+        for (name, value) in [
+            ("AWS_SESSION_TOKEN", SECRET),
+            ("OSS_SESSION_TOKEN", SECRET),
+            ("AZURE_STORAGE_SAS_KEY", &signed),
+        ] {
             place.variables.push((name.into(), value.into()));
         }
         let session = place.session().await;
         let table = "(n INT) LOCATION '$DATA/t'";
-        session.run(&format!("CREATE EXTERNAL TABLE t {table}; CREATE EXTERNAL TABLE c {table} {CACHED}")).await;
+        session
+            .run(&format!(
+                "CREATE EXTERNAL TABLE t {table}; CREATE EXTERNAL TABLE c {table} {CACHED}"
+            ))
+            .await;
         let overwrite = "INSERT OVERWRITE TABLE t VALUES (1)";
         session.run(overwrite).await;
 
-        place.mock().befall(Operation::BulkDelete, Mishap::Echo { as_xml }, usize::MAX);
-        let logged = place.shell().env("RUST_LOG", "debug").args(["-c", overwrite]).output().unwrap().stderr;
-        assert_mentions(String::from_utf8_lossy(&logged), &["The write is committed", "DEBUG"]);
+        place
+            .mock()
+            .befall(Operation::BulkDelete, Mishap::Echo { as_xml }, usize::MAX);
+        let logged = place
+            .shell()
+            .env("RUST_LOG", "debug")
+            .args(["-c", overwrite])
+            .output()
+            .unwrap()
+            .stderr;
+        assert_mentions(
+            String::from_utf8_lossy(&logged),
+            &["The write is committed", "DEBUG"],
+        );
         assert_clean(&String::from_utf8_lossy(&logged));
         assert_clean(&printed(&session.error(overwrite).await));
 
-        place.mock().befall(Operation::Create, Mishap::Echo { as_xml }, 1);
-        assert_clean(&printed(&session.error("ALTER TABLE c REFRESH METADATA").await));
-        place.mock().befall(Operation::List, Mishap::Echo { as_xml }, 1);
+        place
+            .mock()
+            .befall(Operation::Create, Mishap::Echo { as_xml }, 1);
+        assert_clean(&printed(
+            &session.error("ALTER TABLE c REFRESH METADATA").await,
+        ));
+        place
+            .mock()
+            .befall(Operation::List, Mishap::Echo { as_xml }, 1);
         assert_clean(&printed(&session.error("SELECT * FROM t").await));
         let stored = place.mock().contents("");
         assert!(stored.keys().any(|path| path.ends_with("failure.json")));
-        assert_clean(&String::from_utf8_lossy(&stored.into_values().flatten().collect_vec()));
+        assert_clean(&String::from_utf8_lossy(
+            &stored.into_values().flatten().collect_vec(),
+        ));
     }
 }
 
@@ -169,11 +237,25 @@ async fn a_stores_error_repeats_no_credential() {
 async fn a_failure_that_was_recorded_earlier_shows_no_signature() {
     let place = Place::on_mock(Dialect::S3).await;
     let session = place.session().await;
-    session.run(&format!("CREATE EXTERNAL TABLE t (n INT) LOCATION '$DATA/t' {CACHED}")).await;
-    place.mock().befall(Operation::Create, Mishap::Error(403, "REASON"), 1);
+    session
+        .run(&format!(
+            "CREATE EXTERNAL TABLE t (n INT) LOCATION '$DATA/t' {CACHED}"
+        ))
+        .await;
+    place
+        .mock()
+        .befall(Operation::Create, Mishap::Error(403, "REASON"), 1);
     session.error("ALTER TABLE t REFRESH METADATA").await;
-    for (path, content) in place.mock().contents("").into_iter().filter(|(path, _)| path.ends_with("failure.json")) {
-        place.mock().fill([path], String::from_utf8_lossy(&content).replace("REASON", "/b?sv=1&sig=hunter2"));
+    for (path, content) in place
+        .mock()
+        .contents("")
+        .into_iter()
+        .filter(|(path, _)| path.ends_with("failure.json"))
+    {
+        place.mock().fill(
+            [path],
+            String::from_utf8_lossy(&content).replace("REASON", "/b?sv=1&sig=hunter2"),
+        );
     }
     let status = session.one("SELECT last_error FROM mct_tables()").await;
     assert_mentions(&status, &["sig=***"]);
@@ -184,7 +266,13 @@ async fn a_failure_that_was_recorded_earlier_shows_no_signature() {
 fn the_log_of_a_statement_holds_no_signed_url() {
     let place = Place::on_disk();
     let query = format!("SELECT length('https://acme.example/k?sv=1&sig={SECRET}') AS n");
-    let logged = place.shell().env("RUST_LOG", "debug").args(["-c", &query]).output().unwrap().stderr;
+    let logged = place
+        .shell()
+        .env("RUST_LOG", "debug")
+        .args(["-c", &query])
+        .output()
+        .unwrap()
+        .stderr;
     assert_mentions(String::from_utf8_lossy(&logged), &["acme.example"]);
     assert_clean(&String::from_utf8_lossy(&logged));
 }

@@ -19,7 +19,12 @@ fn bytes_of(text: &str) -> Vec<u8> {
     let mut pieces = text.split("\\x");
     let first = pieces.next().unwrap_or_default().as_bytes().to_vec();
     pieces.fold(first, |bytes, piece| {
-        [&bytes[..], &[u8::from_str_radix(&piece[..2], 16).unwrap()], &piece.as_bytes()[2..]].concat()
+        [
+            &bytes[..],
+            &[u8::from_str_radix(&piece[..2], 16).unwrap()],
+            &piece.as_bytes()[2..],
+        ]
+        .concat()
     })
 }
 
@@ -29,15 +34,28 @@ impl AsyncDB for Connection {
     type ColumnType = DefaultColumnType;
 
     async fn run(&mut self, sql: &str) -> Result<DBOutput<DefaultColumnType>, Error> {
-        let (Self(place, cluster), (head, content)) = (&*self, sql.split_once('\n').unwrap_or((sql, "")));
+        let (Self(place, cluster), (head, content)) =
+            (&*self, sql.split_once('\n').unwrap_or((sql, "")));
         match head.split_once(' ') {
             Some(("WRITE", key)) => place.write(key, bytes_of(content)).await,
             Some(("REMOVE", key)) => place.set(key, None).await,
             _ => {
-                let builder = cluster.iter().cloned().fold(place.builder(), datafusion_mct::MctBuilder::cluster);
-                let rows = Session::open(builder, SessionContext::new(), &place.root).await.try_run(sql).await?;
-                let rows = rows.into_iter().map(|row| vec![row.replace('\n', "\\n").replace('\r', "\\r")]).collect();
-                return Ok(DBOutput::Rows { types: vec![DefaultColumnType::Text], rows });
+                let builder = cluster
+                    .iter()
+                    .cloned()
+                    .fold(place.builder(), datafusion_mct::MctBuilder::cluster);
+                let rows = Session::open(builder, SessionContext::new(), &place.root)
+                    .await
+                    .try_run(sql)
+                    .await?;
+                let rows = rows
+                    .into_iter()
+                    .map(|row| vec![row.replace('\n', "\\n").replace('\r', "\\r")])
+                    .collect();
+                return Ok(DBOutput::Rows {
+                    types: vec![DefaultColumnType::Text],
+                    rows,
+                });
             }
         }
         Ok(DBOutput::StatementComplete(0))
@@ -51,12 +69,25 @@ pub async fn run_all(new_place: impl AsyncFn() -> Place, cluster: Option<Cluster
     assert!(!scripts.is_empty());
     for (name, script) in scripts {
         let place = Arc::new(new_place().await);
-        for (key, content) in files_below(&repository().join("testdata/cases").join(name.trim_end_matches(".slt"))) {
+        for (key, content) in files_below(
+            &repository()
+                .join("testdata/cases")
+                .join(name.trim_end_matches(".slt")),
+        ) {
             place.write(&key, content).await;
         }
-        let mut runner = Runner::new(|| std::future::ready(Ok(Connection(Arc::clone(&place), cluster.clone()))));
-        for record in sqllogictest::parse_with_name(&String::from_utf8(script).unwrap(), name).unwrap() {
-            failures.extend(runner.run_async(record).await.err().map(|failure| failure.display(false).to_string()));
+        let mut runner =
+            Runner::new(|| std::future::ready(Ok(Connection(Arc::clone(&place), cluster.clone()))));
+        for record in
+            sqllogictest::parse_with_name(&String::from_utf8(script).unwrap(), name).unwrap()
+        {
+            failures.extend(
+                runner
+                    .run_async(record)
+                    .await
+                    .err()
+                    .map(|failure| failure.display(false).to_string()),
+            );
         }
     }
     assert!(failures.is_empty(), "{}", failures.join("\n"));
@@ -91,7 +122,7 @@ async fn on_azure() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs the MinIO server that .ci/run starts"]
 async fn on_minio() {
-    let [endpoint, key, secret] =
-        ["MINIO_ENDPOINT", "MINIO_ROOT_USER", "MINIO_ROOT_PASSWORD"].map(|name| std::env::var(name).expect(name));
+    let [endpoint, key, secret] = ["MINIO_ENDPOINT", "MINIO_ROOT_USER", "MINIO_ROOT_PASSWORD"]
+        .map(|name| std::env::var(name).expect(name));
     run_all(async || Place::on_server(&endpoint, &key, &secret), None).await;
 }

@@ -28,9 +28,12 @@ pub fn files_below(folder: &Path) -> BTreeMap<String, Vec<u8>> {
     while let Some(path) = waiting.pop() {
         match std::fs::read_dir(&path) {
             Ok(entries) => waiting.extend(entries.map(|entry| entry.unwrap().path())),
-            Err(_) => files.extend(
-                std::fs::read(&path).map(|content| (path.strip_prefix(folder).unwrap().display().to_string(), content)),
-            ),
+            Err(_) => files.extend(std::fs::read(&path).map(|content| {
+                (
+                    path.strip_prefix(folder).unwrap().display().to_string(),
+                    content,
+                )
+            })),
         }
     }
     files
@@ -53,26 +56,52 @@ pub struct Place {
 impl Place {
     pub fn on_disk() -> Self {
         let scratch = tempfile::tempdir().unwrap();
-        Self { root: scratch.path().display().to_string(), variables: Vec::new(), scratch, backend: Backend::Disk }
+        Self {
+            root: scratch.path().display().to_string(),
+            variables: Vec::new(),
+            scratch,
+            backend: Backend::Disk,
+        }
     }
 
     pub async fn on_mock(dialect: Dialect) -> Self {
-        let store = MockStore::start(Behaviour { dialect, ..Behaviour::default() }).await;
+        let store = MockStore::start(Behaviour {
+            dialect,
+            ..Behaviour::default()
+        })
+        .await;
         let root = match dialect {
             Dialect::S3 => "s3://b".into(),
-            Dialect::Oss | Dialect::VersionedOss => format!("{}/b", store.endpoint.replace("http", "oss")),
+            Dialect::Oss | Dialect::VersionedOss => {
+                format!("{}/b", store.endpoint.replace("http", "oss"))
+            }
             Dialect::Gcs => "gs://b".into(),
             Dialect::Azure => "az://b".into(),
         };
-        Self { root, variables: store.variables(), backend: Backend::Mock(store), ..Self::on_disk() }
+        Self {
+            root,
+            variables: store.variables(),
+            backend: Backend::Mock(store),
+            ..Self::on_disk()
+        }
     }
 
     /// A real S3 server on loopback, with the bucket `tests`.
     pub fn on_server(endpoint: &str, key: &str, secret: &str) -> Self {
-        assert!(endpoint.starts_with("http://127.0.0.1:"), "tests talk only to loopback");
-        let builder = AmazonS3Builder::new().with_endpoint(endpoint).with_allow_http(true).with_bucket_name("tests");
+        assert!(
+            endpoint.starts_with("http://127.0.0.1:"),
+            "tests talk only to loopback"
+        );
+        let builder = AmazonS3Builder::new()
+            .with_endpoint(endpoint)
+            .with_allow_http(true)
+            .with_bucket_name("tests");
         let (store, prefix) = (
-            builder.with_access_key_id(key).with_secret_access_key(secret).build().unwrap(),
+            builder
+                .with_access_key_id(key)
+                .with_secret_access_key(secret)
+                .build()
+                .unwrap(),
             uuid::Uuid::new_v4().to_string(),
         );
         let variables = [
@@ -81,7 +110,9 @@ impl Place {
             ("AWS_ACCESS_KEY_ID", key),
             ("AWS_SECRET_ACCESS_KEY", secret),
         ];
-        let variables = variables.map(|(name, value)| (name.into(), value.into())).into();
+        let variables = variables
+            .map(|(name, value)| (name.into(), value.into()))
+            .into();
         Self {
             root: format!("s3://tests/{prefix}"),
             variables,
@@ -91,7 +122,9 @@ impl Place {
     }
 
     pub fn mock(&self) -> &MockStore {
-        let Backend::Mock(store) = &self.backend else { panic!("this place has no mock") };
+        let Backend::Mock(store) = &self.backend else {
+            panic!("this place has no mock")
+        };
         store
     }
 
@@ -103,9 +136,9 @@ impl Place {
     pub async fn set(&self, key: &str, content: Option<Vec<u8>>) {
         let (path, key) = (self.path("data").join(key), format!("data/{key}"));
         match (&self.backend, content) {
-            (Backend::Disk, Some(content)) => {
-                std::fs::create_dir_all(path.parent().unwrap()).and_then(|()| std::fs::write(path, content)).unwrap()
-            }
+            (Backend::Disk, Some(content)) => std::fs::create_dir_all(path.parent().unwrap())
+                .and_then(|()| std::fs::write(path, content))
+                .unwrap(),
             (Backend::Disk, None) => std::fs::remove_file(path).unwrap(),
             (Backend::Mock(store), Some(content)) => store.fill([format!("b/{key}")], content),
             (Backend::Mock(store), None) => store.remove(&format!("b/{key}")),
@@ -157,17 +190,34 @@ impl Session {
     pub async fn open(builder: MctBuilder, context: SessionContext, root: &str) -> Self {
         let events = Arc::<Mutex<Vec<Event>>>::default();
         let heard = Arc::clone(&events);
-        let mct = builder.on_event(move |event| heard.lock().push(event)).install(&context).await.unwrap();
-        Self { mct, data: format!("{root}/data"), events }
+        let mct = builder
+            .on_event(move |event| heard.lock().push(event))
+            .install(&context)
+            .await
+            .unwrap();
+        Self {
+            mct,
+            data: format!("{root}/data"),
+            events,
+        }
     }
 
     /// The last statement's rows, in the order given. `$DATA` stands for the data folder.
     pub async fn try_run(&self, sql: &str) -> Result<Vec<String>, Error> {
-        Ok(lines(&self.mct.sql(&sql.replace("$DATA", &self.data)).await?.collect().await?))
+        Ok(lines(
+            &self
+                .mct
+                .sql(&sql.replace("$DATA", &self.data))
+                .await?
+                .collect()
+                .await?,
+        ))
     }
 
     pub async fn run(&self, sql: &str) -> Vec<String> {
-        self.try_run(sql).await.unwrap_or_else(|error| panic!("{sql}\n{error}"))
+        self.try_run(sql)
+            .await
+            .unwrap_or_else(|error| panic!("{sql}\n{error}"))
     }
 
     pub async fn sorted(&self, sql: &str) -> Vec<String> {
@@ -189,21 +239,36 @@ impl Session {
     pub fn take_notices(&self) -> String {
         self.take_events()
             .into_iter()
-            .filter_map(|event| if let Event::Notice(notice) = event { Some(notice) } else { None })
+            .filter_map(|event| {
+                if let Event::Notice(notice) = event {
+                    Some(notice)
+                } else {
+                    None
+                }
+            })
             .join("\n")
     }
 }
 
 /// Rows as text, with ` | ` between fields.
 pub fn lines(batches: &[RecordBatch]) -> Vec<String> {
-    let options = FormatOptions::new().with_null("NULL").with_timestamp_format(Some("%F %T%.f"));
+    let options = FormatOptions::new()
+        .with_null("NULL")
+        .with_timestamp_format(Some("%F %T%.f"));
     let of_batch = |batch: &RecordBatch| {
-        let columns =
-            batch.columns().iter().map(|column| ArrayFormatter::try_new(column, &options).unwrap()).collect_vec();
+        let columns = batch
+            .columns()
+            .iter()
+            .map(|column| ArrayFormatter::try_new(column, &options).unwrap())
+            .collect_vec();
         let cell = |column: &ArrayFormatter<'_>, row| {
-            Some(column.value(row).to_string()).filter(|text| !text.is_empty()).unwrap_or("(empty)".into())
+            Some(column.value(row).to_string())
+                .filter(|text| !text.is_empty())
+                .unwrap_or("(empty)".into())
         };
-        (0..batch.num_rows()).map(|row| columns.iter().map(|column| cell(column, row)).join(" | ")).collect_vec()
+        (0..batch.num_rows())
+            .map(|row| columns.iter().map(|column| cell(column, row)).join(" | "))
+            .collect_vec()
     };
     batches.iter().flat_map(of_batch).collect()
 }
@@ -211,7 +276,10 @@ pub fn lines(batches: &[RecordBatch]) -> Vec<String> {
 #[track_caller]
 pub fn assert_mentions(text: impl ToString, parts: &[&str]) {
     let text = text.to_string();
-    assert!(parts.iter().all(|part| text.contains(part)), "{parts:?} is not all in: {text}");
+    assert!(
+        parts.iter().all(|part| text.contains(part)),
+        "{parts:?} is not all in: {text}"
+    );
 }
 
 /// A clock that moves only when it is told to.
@@ -229,7 +297,12 @@ impl TestClock {
 
     pub async fn session(&self, place: &Place) -> Session {
         let time = Arc::clone(&self.0);
-        Session::open(place.builder().clock(move || *time.lock()), SessionContext::new(), &place.root).await
+        Session::open(
+            place.builder().clock(move || *time.lock()),
+            SessionContext::new(),
+            &place.root,
+        )
+        .await
     }
 }
 

@@ -14,12 +14,12 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use futures::StreamExt;
+use mct_common::error::bail;
+use mct_common::name::TableName;
+use mct_manifest::cache::{Chunk, Manifest, Wanted};
+use mct_storage::FileList;
 
 use super::{Catalog, status};
-use crate::definition::TableName;
-use crate::error::bail;
-use crate::manifest::{Chunk, Manifest, Wanted};
-use crate::storage::FileList;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Function {
@@ -28,10 +28,24 @@ enum Function {
     Tables,
 }
 
-pub(crate) fn table_functions(catalog: &Arc<Catalog>) -> [(&'static str, Arc<dyn TableFunctionImpl>); 3] {
-    let all = [("mct_files", Function::Files), ("mct_history", Function::History), ("mct_tables", Function::Tables)];
+pub(crate) fn table_functions(
+    catalog: &Arc<Catalog>,
+) -> [(&'static str, Arc<dyn TableFunctionImpl>); 3] {
+    let all = [
+        ("mct_files", Function::Files),
+        ("mct_history", Function::History),
+        ("mct_tables", Function::Tables),
+    ];
     all.map(|(name, function)| {
-        (name, Arc::new(Call { catalog: Arc::clone(catalog), name, function, table: None }) as _)
+        (
+            name,
+            Arc::new(Call {
+                catalog: Arc::clone(catalog),
+                name,
+                function,
+                table: None,
+            }) as _,
+        )
     })
 }
 
@@ -46,14 +60,28 @@ struct Call {
 
 impl TableFunctionImpl for Call {
     fn call_with_args(&self, arguments: TableFunctionArgs) -> Result<Arc<dyn TableProvider>> {
-        let text = arguments.exprs().first().and_then(Expr::as_literal).and_then(|value| value.try_as_str().flatten());
+        let text = arguments
+            .exprs()
+            .first()
+            .and_then(Expr::as_literal)
+            .and_then(|value| value.try_as_str().flatten());
         let table = match (self.function, arguments.exprs().len(), text) {
             (Function::Tables, 0, _) => None,
             (Function::Tables, ..) => bail!(Invalid, "mct_tables() takes no argument"),
-            (_, 1, Some(text)) => Some(TableName::parse(text, &arguments.session().config_options().catalog)),
-            _ => bail!(Invalid, "{0} takes a table's name in quotes: {0}('events')", self.name),
+            (_, 1, Some(text)) => Some(TableName::parse(
+                text,
+                &arguments.session().config_options().catalog,
+            )),
+            _ => bail!(
+                Invalid,
+                "{0} takes a table's name in quotes: {0}('events')",
+                self.name
+            ),
         };
-        Ok(Arc::new(Self { table, ..self.clone() }))
+        Ok(Arc::new(Self {
+            table,
+            ..self.clone()
+        }))
     }
 }
 
@@ -79,21 +107,43 @@ impl TableProvider for Call {
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let in_memory = |rows: RecordBatch| {
-            Ok(MemorySourceConfig::try_new_exec(&[vec![rows]], self.schema(), projection.cloned())? as _)
+            Ok(
+                MemorySourceConfig::try_new_exec(&[vec![rows]], self.schema(), projection.cloned())?
+                    as _,
+            )
         };
-        let Some(name) = &self.table else { return in_memory(status::tables(&self.catalog.context).await?) };
+        let Some(name) = &self.table else {
+            return in_memory(status::tables(&self.catalog.warehouse).await?);
+        };
         let dataset = self.catalog.dataset(name).await?;
         let manifest = &dataset.cached()?.manifest;
         if self.function == Function::History {
             return in_memory(status::history(manifest).await?);
         }
-        let schema =
-            projection.map_or_else(|| Ok(self.schema()), |columns| self.schema().project(columns).map(Arc::new))?;
-        let chunks = manifest.log.latest().await?.unwrap_or_default().chunks.clone();
+        let schema = projection.map_or_else(
+            || Ok(self.schema()),
+            |columns| self.schema().project(columns).map(Arc::new),
+        )?;
+        let chunks = manifest
+            .log
+            .latest()
+            .await?
+            .unwrap_or_default()
+            .chunks
+            .clone();
         let partitions = chunks.len().clamp(1, state.config().target_partitions());
         let share = |first| {
-            let chunks = chunks.iter().skip(first).step_by(partitions).cloned().collect();
-            Arc::new(Files { manifest: manifest.clone(), chunks, schema: Arc::clone(&schema) }) as _
+            let chunks = chunks
+                .iter()
+                .skip(first)
+                .step_by(partitions)
+                .cloned()
+                .collect();
+            Arc::new(Files {
+                manifest: manifest.clone(),
+                chunks,
+                schema: Arc::clone(&schema),
+            }) as _
         };
         Ok(Arc::new(StreamingTableExec::try_new(
             Arc::clone(&schema),
@@ -121,15 +171,21 @@ impl PartitionStream for Files {
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
         let schema = Arc::clone(&self.schema);
         let wanted = Wanted::listed(schema.fields().iter().map(|field| field.name().as_str()));
-        let batches = self.manifest.read(self.chunks.clone(), wanted).map(move |slice| {
-            let batch = slice?.files.batch().clone();
-            let columns: Vec<_> = schema
-                .fields()
-                .iter()
-                .map(|field| batch.schema_ref().index_of(field.name()))
-                .collect::<Result<_, _>>()?;
-            Ok(batch.project(&columns)?)
-        });
-        Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), batches))
+        let batches = self
+            .manifest
+            .read(self.chunks.clone(), wanted)
+            .map(move |slice| {
+                let batch = slice?.files.batch().clone();
+                let columns: Vec<_> = schema
+                    .fields()
+                    .iter()
+                    .map(|field| batch.schema_ref().index_of(field.name()))
+                    .collect::<Result<_, _>>()?;
+                Ok(batch.project(&columns)?)
+            });
+        Box::pin(RecordBatchStreamAdapter::new(
+            Arc::clone(&self.schema),
+            batches,
+        ))
     }
 }

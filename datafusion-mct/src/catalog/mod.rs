@@ -2,28 +2,34 @@
 
 mod create;
 mod functions;
+mod nested_inserts;
 mod schema;
 mod status;
+mod temporary;
+mod time_travel;
 mod view;
 
 use std::sync::{Arc, Weak};
 
-pub(crate) use create::{from_datafusion, options_as_properties};
+pub(crate) use create::from_datafusion;
 use datafusion::catalog::{CatalogProviderList, MemoryCatalogProvider, SchemaProvider};
 use datafusion::execution::SessionState;
 pub(crate) use functions::table_functions;
+use mct_common::error::{Error, Result, bail, error, nearest};
+use mct_common::name::{SchemaName, TableName};
+use mct_table::dataset::Dataset;
+use mct_table::write::check_may_drop;
+pub(crate) use nested_inserts::NestedInserts;
 use parking_lot::RwLock;
 pub(crate) use schema::StoredSchema;
+pub(crate) use temporary::TemporaryTable;
+pub(crate) use time_travel::{NARROWED_TABLE, instant, plan_query};
 
-use crate::dataset::{Context, Dataset};
-use crate::definition::{SchemaName, TableName};
-use crate::error::{Error, Result, bail, error, nearest};
-use crate::warehouse::Entry;
-use crate::write::check_may_drop;
+use crate::warehouse::{Entry, Warehouse};
 
 #[derive(Debug)]
 pub(crate) struct Catalog {
-    pub context: Arc<Context>,
+    pub warehouse: Arc<Warehouse>,
     /// The session owns the catalog, so this link is weak.
     state: Weak<RwLock<SessionState>>,
     /// The session's default schema when it was installed. It exists without being stored.
@@ -32,18 +38,24 @@ pub(crate) struct Catalog {
 
 impl Catalog {
     pub async fn install(
-        context: Arc<Context>,
+        warehouse: Arc<Warehouse>,
         state: Weak<RwLock<SessionState>>,
         home: SchemaName,
     ) -> Result<Arc<Self>> {
-        let catalog = Arc::new(Self { context, state, home });
+        let catalog = Arc::new(Self {
+            warehouse,
+            state,
+            home,
+        });
         catalog.sync_schemas().await?;
         catalog.attach(&catalog.home)?;
         Ok(catalog)
     }
 
     fn session(&self) -> Result<Arc<RwLock<SessionState>>> {
-        self.state.upgrade().ok_or_else(|| error!(Invalid, "the SessionContext has been dropped"))
+        self.state
+            .upgrade()
+            .ok_or_else(|| error!(Invalid, "the SessionContext has been dropped"))
     }
 
     fn catalogs(&self) -> Result<Arc<dyn CatalogProviderList>> {
@@ -51,7 +63,10 @@ impl Catalog {
     }
 
     pub fn provider(&self, name: &SchemaName) -> Option<Arc<dyn SchemaProvider>> {
-        self.catalogs().ok()?.catalog(&name.project)?.schema(&name.schema)
+        self.catalogs()
+            .ok()?
+            .catalog(&name.project)?
+            .schema(&name.schema)
     }
 
     /// Lays the warehouse's schema over the application's of that name, whose tables stay.
@@ -63,9 +78,9 @@ impl Catalog {
             catalog
         });
         let existing = catalog.schema(&name.schema);
-        if let Some(Ok(ours)) =
-            existing.clone().map(|schema| (schema as Arc<dyn std::any::Any + Send + Sync>).downcast::<StoredSchema>())
-        {
+        if let Some(Ok(ours)) = existing.clone().map(|schema| {
+            (schema as Arc<dyn std::any::Any + Send + Sync>).downcast::<StoredSchema>()
+        }) {
             return Ok(ours);
         }
         let ours = Arc::new(StoredSchema::new(Arc::clone(self), name.clone(), existing));
@@ -75,12 +90,12 @@ impl Catalog {
 
     /// Picks up the schemas that other processes have made, and returns all that are stored.
     pub async fn sync_schemas(self: &Arc<Self>) -> Result<Vec<SchemaName>> {
-        let stored = self.context.warehouse.schemas().await?;
+        let stored = self.warehouse.schemas().await?;
         for name in &stored {
             if let Err(error) = self.attach(name) {
-                self.context
-                    .host
-                    .notice(format!("The stored schema {name} is hidden by the application's catalog: {error}"));
+                self.warehouse.env.host.notice(format!(
+                    "The stored schema {name} is hidden by the application's catalog: {error}"
+                ));
             }
         }
         Ok(stored)
@@ -88,13 +103,23 @@ impl Catalog {
 
     /// Every schema that exists, stored or the application's.
     pub async fn schema_names(self: &Arc<Self>) -> Result<Vec<SchemaName>> {
-        let (stored, catalogs, mut names) = (self.sync_schemas().await?, self.catalogs()?, Vec::new());
+        let (stored, catalogs, mut names) =
+            (self.sync_schemas().await?, self.catalogs()?, Vec::new());
         for project in catalogs.catalog_names() {
-            for schema in catalogs.catalog(&project).iter().flat_map(|catalog| catalog.schema_names()) {
-                let name = SchemaName { project: project.clone(), schema };
-                let dropped = self
-                    .provider(&name)
-                    .is_some_and(|schema| schema.downcast_ref::<StoredSchema>().is_some_and(|ours| !ours.has_host()));
+            for schema in catalogs
+                .catalog(&project)
+                .iter()
+                .flat_map(|catalog| catalog.schema_names())
+            {
+                let name = SchemaName {
+                    project: project.clone(),
+                    schema,
+                };
+                let dropped = self.provider(&name).is_some_and(|schema| {
+                    schema
+                        .downcast_ref::<StoredSchema>()
+                        .is_some_and(|ours| !ours.has_host())
+                });
                 if !dropped || name == self.home || stored.contains(&name) {
                     names.push(name);
                 }
@@ -107,34 +132,44 @@ impl Catalog {
     /// A schema that must exist.
     pub async fn schema(self: &Arc<Self>, name: &SchemaName) -> Result<Arc<StoredSchema>> {
         if *name != self.home && !self.schema_names().await?.contains(name) {
-            bail!(NotFound, "the schema {name} does not exist. To make it: CREATE SCHEMA {name}");
+            bail!(
+                NotFound,
+                "the schema {name} does not exist. To make it: CREATE SCHEMA {name}"
+            );
         }
         self.attach(name)
     }
 
     /// Returns false if it exists.
     pub async fn create_schema(self: &Arc<Self>, name: &SchemaName) -> Result<bool> {
-        let created =
-            !self.schema_names().await?.contains(name) && self.context.warehouse.set_schema_exists(name, true).await?;
+        let created = !self.schema_names().await?.contains(name)
+            && self.warehouse.set_schema_exists(name, true).await?;
         self.attach(name)?;
         Ok(created)
     }
 
     pub async fn drop_schema(self: &Arc<Self>, name: &SchemaName, cascade: bool) -> Result<()> {
         if *name == self.home {
-            bail!(Invalid, "{name} is the default schema, which can't be dropped");
+            bail!(
+                Invalid,
+                "{name} is the default schema, which can't be dropped"
+            );
         }
         let tables = self.schema(name).await?.all_names().await?;
         if !tables.is_empty() && !cascade {
-            bail!(Invalid, "the schema {name} still holds {}. To drop its tables too, add CASCADE", tables[0]);
+            bail!(
+                Invalid,
+                "the schema {name} still holds {}. To drop its tables too, add CASCADE",
+                tables[0]
+            );
         }
         for table in &tables {
             self.check_may_drop(&name.table(table)).await?;
         }
         for table in tables {
-            self.context.warehouse.remove(&name.table(&table)).await?;
+            self.warehouse.remove(&name.table(&table)).await?;
         }
-        self.context.warehouse.set_schema_exists(name, false).await?;
+        self.warehouse.set_schema_exists(name, false).await?;
         if let Some(catalog) = self.catalogs()?.catalog(&name.project) {
             catalog.deregister_schema(&name.schema, true)?;
         }
@@ -144,13 +179,13 @@ impl Catalog {
     /// Drops a stored table or view. Returns false if there is none.
     pub async fn remove(&self, name: &TableName) -> Result<bool> {
         self.check_may_drop(name).await?;
-        self.context.warehouse.remove(name).await
+        self.warehouse.remove(name).await
     }
 
     async fn check_may_drop(&self, name: &TableName) -> Result<()> {
-        match self.context.warehouse.find(name).await?.map(|found| found.entry) {
+        match self.warehouse.find(name).await?.map(|found| found.entry) {
             Some(Entry::Table(managed)) if managed.location.is_none() => {
-                check_may_drop(&*Dataset::new(&self.context, name.clone(), managed)?).await
+                check_may_drop(&*self.warehouse.dataset(name.clone(), managed)?).await
             }
             _ => Ok(()),
         }
@@ -159,8 +194,8 @@ impl Catalog {
     /// A stored table that must exist.
     pub async fn dataset(&self, name: &TableName) -> Result<Arc<Dataset>> {
         self.check_not_shadowed(name)?;
-        match self.context.warehouse.find(name).await?.map(|found| found.entry) {
-            Some(Entry::Table(definition)) => Dataset::new(&self.context, name.clone(), definition),
+        match self.warehouse.find(name).await?.map(|found| found.entry) {
+            Some(Entry::Table(definition)) => self.warehouse.dataset(name.clone(), definition),
             Some(Entry::View(_)) => bail!(Invalid, "{name} is a view, not a table"),
             None => Err(self.not_found(name).await),
         }
@@ -168,10 +203,11 @@ impl Catalog {
 
     /// Refuses to act on a stored table while a query of that name would read another.
     pub fn check_not_shadowed(&self, name: &TableName) -> Result<()> {
-        if self
-            .provider(&name.schema)
-            .is_some_and(|schema| schema.downcast_ref::<StoredSchema>().is_some_and(|ours| ours.shadows(&name.table)))
-        {
+        if self.provider(&name.schema).is_some_and(|schema| {
+            schema
+                .downcast_ref::<StoredSchema>()
+                .is_some_and(|ours| ours.shadows(&name.table))
+        }) {
             bail!(
                 Invalid,
                 "{name} is a temporary table or the application's own, and this works only on stored tables"
@@ -181,15 +217,17 @@ impl Catalog {
     }
 
     pub async fn not_found(&self, name: &TableName) -> Error {
-        let names = self.context.warehouse.names(&name.schema).await.unwrap_or_default();
-        let likely = nearest(&name.table, names.iter().map(String::as_str))
-            .filter(|near| strsim::damerau_levenshtein(near, &name.table) <= name.table.len() / 3 + 1);
+        let names = self.warehouse.names(&name.schema).await.unwrap_or_default();
+        let likely = nearest(&name.table, names.iter().map(String::as_str)).filter(|near| {
+            strsim::damerau_levenshtein(near, &name.table) <= name.table.len() / 3 + 1
+        });
         let error = error!(NotFound, "the table {name} does not exist");
         match likely {
             Some(near) => error.advise(format!("Did you mean {near}?")),
-            None => {
-                error.advise(format!("SHOW TABLES lists those in the warehouse {}", self.context.warehouse.location()))
-            }
+            None => error.advise(format!(
+                "SHOW TABLES lists those in the warehouse {}",
+                self.warehouse.location()
+            )),
         }
     }
 }

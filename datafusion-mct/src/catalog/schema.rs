@@ -6,13 +6,13 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::catalog::{MemorySchemaProvider, SchemaProvider, TableProvider};
 use datafusion::common::Result;
+use mct_common::error::bail;
+use mct_common::name::SchemaName;
+use mct_table::provider::Table;
 use parking_lot::Mutex;
 
 use super::{Catalog, view};
-use crate::dataset::Dataset;
-use crate::definition::SchemaName;
-use crate::error::bail;
-use crate::table::{Table, TemporaryTable};
+use crate::catalog::TemporaryTable;
 use crate::warehouse::Entry;
 
 #[derive(Debug)]
@@ -28,9 +28,23 @@ pub(crate) struct StoredSchema {
 }
 
 impl StoredSchema {
-    pub(super) fn new(catalog: Arc<Catalog>, name: SchemaName, host: Option<Arc<dyn SchemaProvider>>) -> Self {
-        let (has_host, host) = (host.is_some(), host.unwrap_or_else(|| Arc::new(MemorySchemaProvider::new())));
-        Self { catalog, name, host, has_host, temporary: Mutex::default(), seen: Mutex::default() }
+    pub(super) fn new(
+        catalog: Arc<Catalog>,
+        name: SchemaName,
+        host: Option<Arc<dyn SchemaProvider>>,
+    ) -> Self {
+        let (has_host, host) = (
+            host.is_some(),
+            host.unwrap_or_else(|| Arc::new(MemorySchemaProvider::new())),
+        );
+        Self {
+            catalog,
+            name,
+            host,
+            has_host,
+            temporary: Mutex::default(),
+            seen: Mutex::default(),
+        }
     }
 
     /// Whether the application had a schema of this name.
@@ -45,32 +59,43 @@ impl StoredSchema {
 
     pub fn note(&self, table: &str, exists: bool) {
         let mut seen = self.seen.lock();
-        _ = if exists { seen.insert(table.into()) } else { seen.remove(table) };
+        _ = if exists {
+            seen.insert(table.into())
+        } else {
+            seen.remove(table)
+        };
     }
 
     async fn find(&self, table: &str) -> Result<Option<Arc<dyn TableProvider>>> {
         let name = self.name.table(table);
         // A view means the same in every session.
-        if let Some(temporary) = self.temporary.lock().get(&name.table).filter(|_| !view::is_being_planned()) {
+        if let Some(temporary) = self
+            .temporary
+            .lock()
+            .get(&name.table)
+            .filter(|_| !view::is_being_planned())
+        {
             return Ok(Some(Arc::new(temporary.clone())));
         }
         if let Some(hosts) = self.host.table(table).await? {
             return Ok(Some(hosts));
         }
-        let found = self.catalog.context.warehouse.find(&name).await?;
+        let found = self.catalog.warehouse.find(&name).await?;
         self.note(&name.table, found.is_some());
         Ok(match found.map(|found| found.entry) {
-            Some(Entry::Table(definition)) => {
-                Some(Arc::new(Table::new(Dataset::new(&self.catalog.context, name, definition)?)))
-            }
-            Some(Entry::View(definition)) => Some(Arc::new(self.catalog.plan_view(&name, &definition).await?.table)),
+            Some(Entry::Table(definition)) => Some(Arc::new(Table::new(
+                self.catalog.warehouse.dataset(name, definition)?,
+            ))),
+            Some(Entry::View(definition)) => Some(Arc::new(
+                self.catalog.plan_view(&name, &definition).await?.table,
+            )),
             None => None,
         })
     }
 
     /// Reads the stored names afresh.
     pub async fn all_names(&self) -> crate::Result<Vec<String>> {
-        let stored = self.catalog.context.warehouse.names(&self.name).await?;
+        let stored = self.catalog.warehouse.names(&self.name).await?;
         *self.seen.lock() = stored.into_iter().collect();
         Ok(self.table_names())
     }
@@ -84,18 +109,32 @@ impl SchemaProvider for StoredSchema {
 
     fn table_names(&self) -> Vec<String> {
         let mut names = self.seen.lock().clone();
-        names.extend(self.temporary.lock().keys().cloned().chain(self.host.table_names()));
+        names.extend(
+            self.temporary
+                .lock()
+                .keys()
+                .cloned()
+                .chain(self.host.table_names()),
+        );
         names.into_iter().collect()
     }
 
     async fn table(&self, table: &str) -> Result<Option<Arc<dyn TableProvider>>> {
         let found = self.find(table).await?;
-        Ok(found.map(|provider| view::as_known_to_view(self.name.table(table), provider)).transpose()?)
+        Ok(found
+            .map(|provider| view::as_known_to_view(self.name.table(table), provider))
+            .transpose()?)
     }
 
-    fn register_table(&self, name: String, table: Arc<dyn TableProvider>) -> Result<Option<Arc<dyn TableProvider>>> {
+    fn register_table(
+        &self,
+        name: String,
+        table: Arc<dyn TableProvider>,
+    ) -> Result<Option<Arc<dyn TableProvider>>> {
         // DataFusion registers what our factory has just stored.
-        if table.downcast_ref::<Table>().is_some_and(|ours| ours.dataset.name == self.name.table(&name)) {
+        if table.downcast_ref::<Table>().is_some_and(|ours| {
+            self.catalog.warehouse.name_of(&ours.dataset) == Some(&self.name.table(&name))
+        }) {
             self.note(&name, true);
             return Ok(None);
         }
@@ -107,7 +146,11 @@ impl SchemaProvider for StoredSchema {
             return Ok(Some(Arc::new(temporary)));
         }
         if !self.host.table_exist(name) && self.seen.lock().contains(name) {
-            bail!(Invalid, "{} is stored in the warehouse. Drop it through Mct::sql", self.name.table(name));
+            bail!(
+                Invalid,
+                "{} is stored in the warehouse. Drop it through Mct::sql",
+                self.name.table(name)
+            );
         }
         self.host.deregister_table(name)
     }

@@ -6,16 +6,16 @@ use chrono::{DateTime, Utc};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use futures::{StreamExt, TryStreamExt, stream};
+use mct_common::error::Result;
+use mct_common::name::TableName;
+use mct_manifest::cache::{CHUNK_FILES, COPIES, Manifest, Snapshot};
+use mct_storage::ListRequest;
+use mct_table::dataset::Dataset;
+use mct_table::maintenance::SNAPSHOT_RETENTION;
+use mct_table::refresh::Failure;
 
-use crate::dataset::{Context, Dataset};
-use crate::definition::TableName;
-use crate::error::Result;
-use crate::maintenance::SNAPSHOT_RETENTION;
-use crate::manifest::{CHUNK_FILES, COPIES, Manifest, Snapshot};
-use crate::refresh::Failure;
 use crate::rows::Rows;
-use crate::storage::ListRequest;
-use crate::warehouse::Entry;
+use crate::warehouse::{Entry, Warehouse};
 
 fn history_rows(versions: &[Arc<Snapshot>]) -> Rows<'_, Arc<Snapshot>> {
     Rows::of(versions)
@@ -35,7 +35,11 @@ pub(super) fn history_schema() -> SchemaRef {
 }
 
 pub(super) async fn history(manifest: &Manifest) -> Result<RecordBatch> {
-    let versions: Vec<_> = manifest.log.read_many(manifest.log.live_versions().await?).try_collect().await?;
+    let versions: Vec<_> = manifest
+        .log
+        .read_many(manifest.log.live_versions().await?)
+        .try_collect()
+        .await?;
     history_rows(&versions).finish()
 }
 
@@ -66,14 +70,22 @@ fn table_rows(tables: &[Status]) -> Rows<'_, Status> {
         .text("location", |table| table.location.clone())
         .count("version", cached(|_, latest| latest.version))
         .count("files", cached(|_, latest| latest.files()))
-        .count("bytes", cached(|_, latest| latest.total(|chunk| chunk.bytes)))
-        .time("last_refresh", |table| table.latest.as_ref().and_then(|latest| latest.refreshed_at))
+        .count(
+            "bytes",
+            cached(|_, latest| latest.total(|chunk| chunk.bytes)),
+        )
+        .time("last_refresh", |table| {
+            table.latest.as_ref().and_then(|latest| latest.refreshed_at)
+        })
         .time("next_refresh", |table| table.next_refresh)
         .text("last_error", |table| table.error.clone())
         .count("failures", cached(|table, _| table.failures))
         .count("metadata_files", cached(|table, _| table.metadata_files))
         .count("metadata_bytes", cached(|table, _| table.metadata_bytes))
-        .count("live_metadata_bytes", cached(|_, latest| latest.total(|chunk| chunk.size)))
+        .count(
+            "live_metadata_bytes",
+            cached(|_, latest| latest.total(|chunk| chunk.size)),
+        )
         .count("copy_bytes", cached(|table, _| table.copy_bytes))
         .ratio("small_file_share", |table| {
             let latest = table.latest.as_ref().filter(|latest| latest.files() > 0)?;
@@ -87,12 +99,15 @@ pub(super) fn tables_schema() -> SchemaRef {
 }
 
 /// A table that can't be read shows why in its row, and hides no other.
-pub(super) async fn tables(context: &Arc<Context>) -> Result<RecordBatch> {
+pub(super) async fn tables(warehouse: &Arc<Warehouse>) -> Result<RecordBatch> {
     let row = |(name, entry): (TableName, Result<Arc<Entry>>)| async move {
-        let mut status = Status { name: name.to_string(), ..Status::default() };
+        let mut status = Status {
+            name: name.to_string(),
+            ..Status::default()
+        };
         let dataset = match entry.as_deref() {
             Ok(Entry::View(_)) => return None,
-            Ok(Entry::Table(definition)) => Dataset::new(context, name, definition.clone()),
+            Ok(Entry::Table(definition)) => warehouse.dataset(name, definition.clone()),
             Err(error) => Err(error.clone()),
         };
         if let Err(error) = async { inspect(&*dataset?, &mut status).await }.await {
@@ -100,7 +115,7 @@ pub(super) async fn tables(context: &Arc<Context>) -> Result<RecordBatch> {
         }
         Some(status)
     };
-    let rows: Vec<_> = stream::iter(context.warehouse.all().await?)
+    let rows: Vec<_> = stream::iter(warehouse.all().await?)
         .map(row)
         .buffered(32)
         .filter_map(std::future::ready)
@@ -110,10 +125,20 @@ pub(super) async fn tables(context: &Arc<Context>) -> Result<RecordBatch> {
 }
 
 async fn inspect(dataset: &Dataset, status: &mut Status) -> Result<()> {
-    status.mode = Some(dataset.cache.as_ref().map_or("plain", |cache| cache.options.schedule.mode()).into());
-    (status.format, status.location) =
-        (Some(dataset.definition.stored_as.name().into()), Some(dataset.location.to_string()));
-    let Some(cache) = &dataset.cache else { return Ok(()) };
+    status.mode = Some(
+        dataset
+            .cache
+            .as_ref()
+            .map_or("plain", |cache| cache.options.schedule.mode())
+            .into(),
+    );
+    (status.format, status.location) = (
+        Some(dataset.definition.stored_as.name().into()),
+        Some(dataset.location.to_string()),
+    );
+    let Some(cache) = &dataset.cache else {
+        return Ok(());
+    };
     let latest = cache.manifest.log.latest().await?.unwrap_or_default();
     status.next_refresh = dataset.next_refresh(Some(&latest));
     if let Some(failure) = Failure::read(&cache.manifest, &latest).await? {
@@ -125,8 +150,10 @@ async fn inspect(dataset: &Dataset, status: &mut Status) -> Result<()> {
             if key.starts_with(COPIES) {
                 status.copy_bytes += size as u64;
             } else {
-                (status.metadata_files, status.metadata_bytes) =
-                    (status.metadata_files + 1, status.metadata_bytes + size as u64);
+                (status.metadata_files, status.metadata_bytes) = (
+                    status.metadata_files + 1,
+                    status.metadata_bytes + size as u64,
+                );
             }
         }
     }
@@ -136,22 +163,41 @@ async fn inspect(dataset: &Dataset, status: &mut Status) -> Result<()> {
 }
 
 /// The one statement that would help most.
-fn advice(dataset: &Dataset, manifest: &Manifest, latest: &Snapshot, status: &Status) -> Option<String> {
+fn advice(
+    dataset: &Dataset,
+    manifest: &Manifest,
+    latest: &Snapshot,
+    status: &Status,
+) -> Option<String> {
     let call = |procedure| {
-        Some(format!("CALL system.{procedure}(table => '{}')", dataset.name.to_string().replace('\'', "''")))
+        Some(format!(
+            "CALL system.{procedure}(table => '{}')",
+            dataset.name.to_string().replace('\'', "''")
+        ))
     };
     let now = dataset.host().now();
     let uncopied = latest.total(|chunk| chunk.small_files.saturating_sub(chunk.copied_files()));
-    let is_overdue = status.next_refresh.is_some_and(|due| due + chrono::TimeDelta::minutes(5) < now);
-    let is_bloated =
-        status.metadata_files > 1000 || status.metadata_bytes > (10 * latest.total(|chunk| chunk.size)).max(16 << 20);
+    let is_overdue = status
+        .next_refresh
+        .is_some_and(|due| due + chrono::TimeDelta::minutes(5) < now);
+    let is_bloated = status.metadata_files > 1000
+        || status.metadata_bytes > (10 * latest.total(|chunk| chunk.size)).max(16 << 20);
     if latest.refreshes == 0
         || status.failures > 0
         || is_overdue
-        || latest.chunks.iter().any(|chunk| !manifest.is_current(chunk))
+        || latest
+            .chunks
+            .iter()
+            .any(|chunk| !manifest.is_current(chunk))
     {
-        Some(dataset.refresh_statement())
-    } else if latest.chunks.iter().filter(|chunk| (chunk.files as usize) < CHUNK_FILES / 2).count() > 16 {
+        Some(dataset.refresh_statement().into())
+    } else if latest
+        .chunks
+        .iter()
+        .filter(|chunk| (chunk.files as usize) < CHUNK_FILES / 2)
+        .count()
+        > 16
+    {
         call("rewrite_manifests")
     } else if is_bloated && latest.swept_at + SNAPSHOT_RETENTION < now {
         call("expire_snapshots")

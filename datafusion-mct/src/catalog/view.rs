@@ -10,12 +10,14 @@ use datafusion::prelude::ident;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use itertools::Itertools;
+use mct_common::error::{Result, bail, error};
+use mct_common::name::TableName;
+use mct_planner::query::{self};
 use parking_lot::Mutex;
 
 use super::Catalog;
-use crate::definition::{TableName, ViewDefinition};
-use crate::error::{Result, bail, error};
-use crate::query::{self, NARROWED_TABLE};
+use crate::catalog::NARROWED_TABLE;
+use crate::warehouse::ViewDefinition;
 
 const DEEPEST: usize = 32;
 
@@ -47,9 +49,19 @@ pub(super) fn is_being_planned() -> bool {
 }
 
 /// For a view, a table has only the columns that it had when the view was made, in that order. So every `*` stays as it was.
-pub(super) fn as_known_to_view(name: TableName, table: Arc<dyn TableProvider>) -> Result<Arc<dyn TableProvider>> {
-    let Ok(planning) = PLANNING.try_with(Arc::clone) else { return Ok(table) };
-    let current = table.schema().fields().iter().map(|field| field.name().clone()).collect_vec();
+pub(super) fn as_known_to_view(
+    name: TableName,
+    table: Arc<dyn TableProvider>,
+) -> Result<Arc<dyn TableProvider>> {
+    let Ok(planning) = PLANNING.try_with(Arc::clone) else {
+        return Ok(table);
+    };
+    let current = table
+        .schema()
+        .fields()
+        .iter()
+        .map(|field| field.name().clone())
+        .collect_vec();
     let mut tables = planning.tables.lock();
     let Some((_, known)) = tables.iter().find(|(known, _)| *known == name) else {
         tables.push((name, current));
@@ -58,8 +70,15 @@ pub(super) fn as_known_to_view(name: TableName, table: Arc<dyn TableProvider>) -
     if *known == current {
         return Ok(table);
     }
-    let kept = known.iter().filter(|column| current.contains(column)).map(ident);
-    let scan = LogicalPlanBuilder::scan(TableReference::bare(NARROWED_TABLE), provider_as_source(table), None)?;
+    let kept = known
+        .iter()
+        .filter(|column| current.contains(column))
+        .map(ident);
+    let scan = LogicalPlanBuilder::scan(
+        TableReference::bare(NARROWED_TABLE),
+        provider_as_source(table),
+        None,
+    )?;
     Ok(Arc::new(ViewTable::new(scan.project(kept)?.build()?, None)))
 }
 
@@ -69,19 +88,32 @@ fn shown_columns(view: &ViewDefinition, columns: Vec<Column>) -> Result<Vec<Colu
     }
     let find = |source: &String| {
         let found = columns.iter().find(|column| column.flat_name() == *source);
-        found.cloned().ok_or_else(|| error!(Invalid, "its column {source} no longer exists"))
+        found
+            .cloned()
+            .ok_or_else(|| error!(Invalid, "its column {source} no longer exists"))
     };
     view.sources.iter().map(find).collect()
 }
 
 fn names_of(view: &ViewDefinition, columns: &[Column]) -> Result<Vec<String>> {
     let names = match view.column_names.len() {
-        0 => columns.iter().enumerate().map(|(position, column)| query::column_name(&column.name, position)).collect(),
+        0 => columns
+            .iter()
+            .enumerate()
+            .map(|(position, column)| query::column_name(&column.name, position))
+            .collect(),
         count if count == columns.len() => view.column_names.clone(),
-        count => bail!(Invalid, "it names {count} columns, but its query has {}", columns.len()),
+        count => bail!(
+            Invalid,
+            "it names {count} columns, but its query has {}",
+            columns.len()
+        ),
     };
     if let Some(repeated) = names.iter().duplicates().next() {
-        bail!(Invalid, "the column {repeated} appears twice. Give one of them an alias");
+        bail!(
+            Invalid,
+            "the column {repeated} appears twice. Give one of them an alias"
+        );
     }
     Ok(names)
 }
@@ -93,30 +125,61 @@ impl Catalog {
         view: &'a ViewDefinition,
     ) -> BoxFuture<'a, Result<PlannedView>> {
         let planning = async move {
-            let mut views = PLANNING.try_with(|outer| outer.path.clone()).unwrap_or_default();
+            let mut views = PLANNING
+                .try_with(|outer| outer.path.clone())
+                .unwrap_or_default();
             if views.contains(name) || views.len() >= DEEPEST {
-                bail!(Invalid, "it refers to itself, or lies more than {DEEPEST} views deep");
+                bail!(
+                    Invalid,
+                    "it refers to itself, or lies more than {DEEPEST} views deep"
+                );
             }
             views.push(name.clone());
             let mut state = self.session()?.read().clone();
             let options = state.config_mut().options_mut();
-            options.catalog.default_catalog.clone_from(&view.current_schema.project);
-            options.catalog.default_schema.clone_from(&view.current_schema.schema);
+            options
+                .catalog
+                .default_catalog
+                .clone_from(&view.current_schema.project);
+            options
+                .catalog
+                .default_schema
+                .clone_from(&view.current_schema.schema);
             // Positions in the view's text would be taken for positions in the reader's.
             options.sql_parser.collect_spans = false;
             if view.keeps_field_paths {
-                state.config_mut().set_extension(Arc::new(query::KeepingFieldPaths));
+                state
+                    .config_mut()
+                    .set_extension(Arc::new(query::KeepingFieldPaths));
             }
-            let (tokens, suffix) = (query::tokenize(&view.query, &state)?, format!(".{}", views.len()));
-            let planning = query::plan(state, &tokens, &suffix, &|query| query::prepare_source(query, None));
-            let this = Arc::new(Planning { path: views, tables: Mutex::new(view.tables.clone()) });
+            let (tokens, suffix) = (
+                query::tokenize(&view.query, &state)?,
+                format!(".{}", views.len()),
+            );
+            let planning = crate::catalog::plan_query(state, &tokens, &suffix, &|query| {
+                query::prepare_source(query, None)
+            });
+            let this = Arc::new(Planning {
+                path: views,
+                tables: Mutex::new(view.tables.clone()),
+            });
             let plan = PLANNING.scope(Arc::clone(&this), planning).await?.plan;
             let columns = shown_columns(view, plan.schema().columns())?;
-            let (sources, names) = (columns.iter().map(Column::flat_name).collect(), names_of(view, &columns)?);
-            let renamed = columns.into_iter().zip(names).map(|(column, name)| Expr::Column(column).alias(name));
+            let (sources, names) = (
+                columns.iter().map(Column::flat_name).collect(),
+                names_of(view, &columns)?,
+            );
+            let renamed = columns
+                .into_iter()
+                .zip(names)
+                .map(|(column, name)| Expr::Column(column).alias(name));
             let plan = LogicalPlanBuilder::from(plan).project(renamed)?.build()?;
             let tables = this.tables.lock().clone();
-            Ok(PlannedView { table: ViewTable::new(plan, Some(view.query.clone())), sources, tables })
+            Ok(PlannedView {
+                table: ViewTable::new(plan, Some(view.query.clone())),
+                sources,
+                tables,
+            })
         };
         planning
             .map(move |planned: Result<_>| {

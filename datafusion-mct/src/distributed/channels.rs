@@ -12,12 +12,13 @@ use datafusion::execution::TaskContext;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use datafusion_distributed::grpc::{BoxCloneSyncChannel, create_worker_client};
 use datafusion_distributed::{
-    ChannelResolver, CoordinatorToWorkerMsg, ExecuteTaskRequest, GetWorkerInfoRequest, GetWorkerInfoResponse,
-    SetPlanRequest, WorkerChannel, WorkerToCoordinatorMsg,
+    ChannelResolver, CoordinatorToWorkerMsg, ExecuteTaskRequest, GetWorkerInfoRequest,
+    GetWorkerInfoResponse, SetPlanRequest, WorkerChannel, WorkerToCoordinatorMsg,
 };
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use http::{HeaderMap, HeaderValue};
+use mct_common::error::{Error, ErrorKind, error};
 use parking_lot::Mutex;
 use subtle::ConstantTimeEq;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint};
@@ -25,7 +26,6 @@ use tower::ServiceExt;
 use url::Url;
 
 use super::VERSION;
-use crate::error::{Error, ErrorKind, error};
 
 const SECRET_HEADER: &str = "mct-secret";
 const VERSION_HEADER: &str = "mct-version";
@@ -57,12 +57,25 @@ impl Security {
 
     /// A worker's check of every call.
     pub fn admit(&self, request: tonic::Request<()>) -> Result<tonic::Request<()>, tonic::Status> {
-        let header = |name| request.metadata().get(name).map_or(&b""[..], |value| value.as_bytes());
-        if self.secret.as_ref().is_some_and(|secret| !bool::from(secret.as_bytes().ct_eq(header(SECRET_HEADER)))) {
-            return Err(tonic::Status::unauthenticated("the shared secret is missing or wrong"));
+        let header = |name| {
+            request
+                .metadata()
+                .get(name)
+                .map_or(&b""[..], |value| value.as_bytes())
+        };
+        if self
+            .secret
+            .as_ref()
+            .is_some_and(|secret| !bool::from(secret.as_bytes().ct_eq(header(SECRET_HEADER))))
+        {
+            return Err(tonic::Status::unauthenticated(
+                "the shared secret is missing or wrong",
+            ));
         }
         if header(VERSION_HEADER) != VERSION.as_bytes() {
-            return Err(tonic::Status::failed_precondition(format!("it is of another version, {VERSION}")));
+            return Err(tonic::Status::failed_precondition(format!(
+                "it is of another version, {VERSION}"
+            )));
         }
         Ok(request)
     }
@@ -76,19 +89,34 @@ pub(super) struct Channels {
 
 /// `host:port`, as the user wrote it.
 pub(super) fn name_of(worker: &Url) -> String {
-    format!("{}:{}", worker.host_str().unwrap_or_default(), worker.port_or_known_default().unwrap_or_default())
+    format!(
+        "{}:{}",
+        worker.host_str().unwrap_or_default(),
+        worker.port_or_known_default().unwrap_or_default()
+    )
 }
 
 fn failure(worker: &Url, cause: impl std::error::Error + Send + Sync + 'static) -> Error {
-    let root =
-        std::iter::successors(Some(&cause as &dyn std::error::Error), |&e| e.source()).last().map(ToString::to_string);
-    Error::new(ErrorKind::Storage, format!("the worker {}: {}", name_of(worker), root.unwrap_or_default()))
-        .caused_by(cause)
+    let root = std::iter::successors(Some(&cause as &dyn std::error::Error), |&e| e.source())
+        .last()
+        .map(ToString::to_string);
+    Error::new(
+        ErrorKind::Storage,
+        format!(
+            "the worker {}: {}",
+            name_of(worker),
+            root.unwrap_or_default()
+        ),
+    )
+    .caused_by(cause)
 }
 
 impl Channels {
     pub fn new(security: Security) -> Self {
-        Self { security, open: Arc::default() }
+        Self {
+            security,
+            open: Arc::default(),
+        }
     }
 
     /// Connects afresh unless a connection is open. A kept one reconnects by itself.
@@ -97,19 +125,35 @@ impl Channels {
         let channel = if let Some(channel) = known {
             channel
         } else {
-            self.endpoint(worker)?.connect().await.map_err(|cause| failure(worker, cause))?
+            self.endpoint(worker)?
+                .connect()
+                .await
+                .map_err(|cause| failure(worker, cause))?
         };
         self.open.lock().insert(worker.clone(), channel.clone());
-        let mut secret = self.security.secret.as_deref().and_then(|secret| HeaderValue::from_str(secret).ok());
-        secret.iter_mut().for_each(|secret| secret.set_sensitive(true));
+        let mut secret = self
+            .security
+            .secret
+            .as_deref()
+            .and_then(|secret| HeaderValue::from_str(secret).ok());
+        secret
+            .iter_mut()
+            .for_each(|secret| secret.set_sensitive(true));
         let signed = channel.map_request(move |mut request: http::Request<_>| {
-            request.headers_mut().insert(VERSION_HEADER, HeaderValue::from_static(VERSION));
             request
                 .headers_mut()
-                .extend(secret.clone().map(|secret| (http::HeaderName::from_static(SECRET_HEADER), secret)));
+                .insert(VERSION_HEADER, HeaderValue::from_static(VERSION));
+            request.headers_mut().extend(
+                secret
+                    .clone()
+                    .map(|secret| (http::HeaderName::from_static(SECRET_HEADER), secret)),
+            );
             request
         });
-        Ok(Box::new(Named { inner: create_worker_client(BoxCloneSyncChannel::new(signed)), worker: worker.clone() }))
+        Ok(Box::new(Named {
+            inner: create_worker_client(BoxCloneSyncChannel::new(signed)),
+            worker: worker.clone(),
+        }))
     }
 
     pub fn forget(&self, worker: &Url) {
@@ -154,14 +198,22 @@ impl Named {
     fn naming(&self) -> impl Fn(DataFusionError) -> DataFusionError + Clone + Send + use<> {
         let worker = name_of(&self.worker);
         move |cause| {
-            let status = std::iter::successors(Some(&cause as &dyn std::error::Error), |&e| e.source())
-                .find_map(|e| e.downcast_ref::<tonic::Status>());
-            let message =
-                status.map_or_else(|| cause.find_root().message().into_owned(), |status| status.message().to_owned());
+            let status =
+                std::iter::successors(Some(&cause as &dyn std::error::Error), |&e| e.source())
+                    .find_map(|e| e.downcast_ref::<tonic::Status>());
+            let message = status.map_or_else(
+                || cause.find_root().message().into_owned(),
+                |status| status.message().to_owned(),
+            );
             // A worker passes on the errors of those that it reads from, which are named already.
-            let message =
-                if message.starts_with("the worker ") { message } else { format!("the worker {worker}: {message}") };
-            Error::new(ErrorKind::Storage, message).caused_by(cause).into()
+            let message = if message.starts_with("the worker ") {
+                message
+            } else {
+                format!("the worker {worker}: {message}")
+            };
+            Error::new(ErrorKind::Storage, message)
+                .caused_by(cause)
+                .into()
         }
     }
 }
@@ -194,11 +246,21 @@ impl WorkerChannel for Named {
         context: &Arc<TaskContext>,
     ) -> Result<Vec<BoxStream<'static, Result<RecordBatch>>>> {
         let name = self.naming();
-        let streams = self.inner.execute_task(headers, request, metrics, context).await.map_err(name.clone())?;
-        Ok(streams.into_iter().map(|stream| stream.map_err(name.clone()).boxed()).collect())
+        let streams = self
+            .inner
+            .execute_task(headers, request, metrics, context)
+            .await
+            .map_err(name.clone())?;
+        Ok(streams
+            .into_iter()
+            .map(|stream| stream.map_err(name.clone()).boxed())
+            .collect())
     }
 
-    async fn get_worker_info(&mut self, request: GetWorkerInfoRequest) -> Result<GetWorkerInfoResponse> {
+    async fn get_worker_info(
+        &mut self,
+        request: GetWorkerInfoRequest,
+    ) -> Result<GetWorkerInfoResponse> {
         let name = self.naming();
         self.inner.get_worker_info(request).await.map_err(name)
     }

@@ -16,15 +16,21 @@ use datafusion::physical_plan::memory::LazyMemoryExec;
 use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::{
-    ChildrenPropertiesMode, ExecutionPlan, ExecutionPlanProperties, Partitioning, ReplaceChildrenOptions,
+    ChildrenPropertiesMode, ExecutionPlan, ExecutionPlanProperties, Partitioning,
+    ReplaceChildrenOptions,
 };
-use datafusion_distributed::{DistributedExt, GetWorkerInfoRequest, SessionStateBuilderExt, WorkerResolver};
+use datafusion_distributed::{
+    DistributedExt, GetWorkerInfoRequest, SessionStateBuilderExt, WorkerResolver,
+};
 use datafusion_proto::bytes::{
     physical_plan_from_bytes_with_extension_codec, physical_plan_to_bytes_with_extension_codec,
 };
 use futures::FutureExt;
 use futures::future::{BoxFuture, join_all};
 use itertools::Itertools;
+use mct_common::error::{Error, bail, error, quoted};
+use mct_common::settings::Spreading;
+use mct_table::dataset::Environment;
 use parking_lot::Mutex;
 use url::Url;
 
@@ -32,9 +38,6 @@ use super::channels::{Channels, Security, name_of};
 use super::codec::ScanCodec;
 use super::shares::{desired_tasks, scale_up, scan_in};
 use super::worker::worker_session;
-use crate::dataset::Context;
-use crate::error::{Error, bail, error, quoted};
-use crate::settings::Spreading;
 
 type Plan = Arc<dyn ExecutionPlan>;
 type AnyPlanner = Arc<dyn QueryPlanner + Send + Sync>;
@@ -50,7 +53,10 @@ pub struct Cluster {
 impl Cluster {
     /// Workers by `host:port`. They must be able to reach each other at those addresses too.
     pub fn new(workers: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { workers: workers.into_iter().map(Into::into).collect(), security: Security::default() }
+        Self {
+            workers: workers.into_iter().map(Into::into).collect(),
+            security: Security::default(),
+        }
     }
 
     /// The secret that the workers were given.
@@ -69,14 +75,26 @@ impl Cluster {
         self,
         builder: SessionStateBuilder,
         local: AnyPlanner,
-        context: &Arc<Context>,
+        env: &Arc<Environment>,
     ) -> crate::Result<(SessionStateBuilder, AnyPlanner)> {
-        let scheme = if self.security.authority.is_some() { "https" } else { "http" };
+        let scheme = if self.security.authority.is_some() {
+            "https"
+        } else {
+            "http"
+        };
         let parse = |address: &String| {
             let url = Url::parse(&format!("{scheme}://{address}"))
                 .ok()
-                .filter(|url| url.path() == "/" && url.username().is_empty() && address.contains(':'));
-            url.ok_or_else(|| error!(Invalid, "a worker's address is HOST:PORT, not {}", quoted(address)))
+                .filter(|url| {
+                    url.path() == "/" && url.username().is_empty() && address.contains(':')
+                });
+            url.ok_or_else(|| {
+                error!(
+                    Invalid,
+                    "a worker's address is HOST:PORT, not {}",
+                    quoted(address)
+                )
+            })
         };
         let workers: Vec<Url> = self.workers.iter().unique().map(parse).try_collect()?;
         if workers.is_empty() {
@@ -85,7 +103,7 @@ impl Cluster {
         let (live, channels, codec) = (
             LiveWorkers(Arc::new(Mutex::new(workers.clone()))),
             Channels::new(self.security),
-            ScanCodec::within(context),
+            ScanCodec(Arc::clone(env)),
         );
         let mut builder = builder
             .with_query_planner(Arc::new(Given))
@@ -95,10 +113,16 @@ impl Cluster {
             .with_distributed_user_codec(codec.clone())
             .with_distributed_desired_task_count_handler(desired_tasks)
             .with_distributed_scale_up_leaf_node_handler(scale_up);
-        builder.config().get_or_insert_default().set_extension(Arc::new(Spreading));
-        let stager =
-            builder.query_planner().take().ok_or_else(|| error!(Internal, "the distributed planner is missing"))?;
-        let worker_like = worker_session(SessionStateBuilder::new_with_default_features())?.task_ctx();
+        builder
+            .config()
+            .get_or_insert_default()
+            .set_extension(Arc::new(Spreading));
+        let stager = builder
+            .query_planner()
+            .take()
+            .ok_or_else(|| error!(Internal, "the distributed planner is missing"))?;
+        let worker_like =
+            worker_session(SessionStateBuilder::new_with_default_features())?.task_ctx();
         Ok((
             builder,
             Arc::new(Coordinator {
@@ -109,7 +133,7 @@ impl Cluster {
                 channels,
                 codec,
                 worker_like,
-                context: Arc::clone(context),
+                env: Arc::clone(env),
             }),
         ))
     }
@@ -149,7 +173,7 @@ struct Coordinator {
     codec: ScanCodec,
     /// Knows the functions that a worker does, and not the application's.
     worker_like: Arc<TaskContext>,
-    context: Arc<Context>,
+    env: Arc<Environment>,
 }
 
 fn is_worth_spreading(plan: &Plan) -> Result<bool> {
@@ -158,11 +182,20 @@ fn is_worth_spreading(plan: &Plan) -> Result<bool> {
 
 #[async_trait]
 impl QueryPlanner for Coordinator {
-    async fn create_physical_plan(&self, logical: &LogicalPlan, session: &dyn Session) -> Result<Plan> {
+    async fn create_physical_plan(
+        &self,
+        logical: &LogicalPlan,
+        session: &dyn Session,
+    ) -> Result<Plan> {
         // With one partition, DataFusion would plan no exchange between the workers.
-        let mut parallel =
-            session.as_any().downcast_ref::<SessionState>().filter(|it| it.config().target_partitions() == 1).cloned();
-        parallel.iter_mut().for_each(|state| state.config_mut().options_mut().execution.target_partitions = 2);
+        let mut parallel = session
+            .as_any()
+            .downcast_ref::<SessionState>()
+            .filter(|it| it.config().target_partitions() == 1)
+            .cloned();
+        parallel
+            .iter_mut()
+            .for_each(|state| state.config_mut().options_mut().execution.target_partitions = 2);
         let session = parallel.as_ref().map_or(session, |state| state);
         let plan = self.local.create_physical_plan(logical, session).await?;
         if !is_worth_spreading(&plan)? {
@@ -177,16 +210,39 @@ impl Coordinator {
     /// A worker that can't be reached is left out. One that answers and refuses is an error.
     async fn find_live_workers(&self) -> crate::Result<()> {
         let ask = async |worker: &Url| {
-            let asking =
-                async { Ok(self.channels.connect(worker).await?.get_worker_info(GetWorkerInfoRequest {}).await?) };
-            let silent = |_| Err(error!(Storage, "the worker {} doesn't answer", name_of(worker)));
-            tokio::time::timeout(Duration::from_secs(5), asking).await.unwrap_or_else(silent).map(drop)
+            let asking = async {
+                Ok(self
+                    .channels
+                    .connect(worker)
+                    .await?
+                    .get_worker_info(GetWorkerInfoRequest {})
+                    .await?)
+            };
+            let silent = |_| {
+                Err(error!(
+                    Storage,
+                    "the worker {} doesn't answer",
+                    name_of(worker)
+                ))
+            };
+            tokio::time::timeout(Duration::from_secs(5), asking)
+                .await
+                .unwrap_or_else(silent)
+                .map(drop)
         };
         let (mut live, mut lost) = (Vec::new(), Vec::<Error>::new());
-        for (worker, answer) in self.workers.iter().zip(join_all(self.workers.iter().map(ask)).await) {
+        for (worker, answer) in self
+            .workers
+            .iter()
+            .zip(join_all(self.workers.iter().map(ask)).await)
+        {
             match answer {
                 Ok(()) => live.push(worker.clone()),
-                Err(error) if ["secret", "version"].iter().any(|word| error.to_string().contains(word)) => {
+                Err(error)
+                    if ["secret", "version"]
+                        .iter()
+                        .any(|word| error.to_string().contains(word)) =>
+                {
                     return Err(error);
                 }
                 Err(error) => {
@@ -196,21 +252,30 @@ impl Coordinator {
             }
         }
         if live.is_empty() {
-            bail!(Storage, "no worker can be reached: {}", lost.iter().join("; "));
+            bail!(
+                Storage,
+                "no worker can be reached: {}",
+                lost.iter().join("; ")
+            );
         }
-        lost.iter().for_each(|error| self.context.host.notice(format!("Running without {error}")));
+        lost.iter()
+            .for_each(|error| self.env.host.notice(format!("Running without {error}")));
         *self.live.0.lock() = live;
         Ok(())
     }
 
     fn can_travel(&self, plan: &Plan) -> bool {
         // DataFusion's encoding of `range` leaves out which of its columns are read.
-        if plan.exists(|node| Ok(node.is::<LazyMemoryExec>())).unwrap_or(true) {
+        if plan
+            .exists(|node| Ok(node.is::<LazyMemoryExec>()))
+            .unwrap_or(true)
+        {
             return false;
         }
         let encoded = physical_plan_to_bytes_with_extension_codec(Arc::clone(plan), &self.codec);
         encoded.is_ok_and(|bytes| {
-            physical_plan_from_bytes_with_extension_codec(&bytes, &self.worker_like, &self.codec).is_ok()
+            physical_plan_from_bytes_with_extension_codec(&bytes, &self.worker_like, &self.codec)
+                .is_ok()
         })
     }
 
@@ -230,18 +295,30 @@ impl Coordinator {
                 partitioning if partitioning.partition_count() == 1 => Some(None),
                 _ if plan.output_ordering().is_some() => None,
                 Partitioning::Hash(keys, _)
-                    if keys.iter().any(|key| key.exists(|inner| Ok(inner.is::<UnKnownColumn>())).unwrap_or(true)) =>
+                    if keys.iter().any(|key| {
+                        key.exists(|inner| Ok(inner.is::<UnKnownColumn>()))
+                            .unwrap_or(true)
+                    }) =>
                 {
                     None
                 }
                 hash @ Partitioning::Hash(..) => Some(Some(hash.clone())),
                 other => Some(Some(Partitioning::RoundRobinBatch(other.partition_count()))),
             };
-            let content = plan.downcast_ref::<AnalyzeExec>().map_or(&plan, AnalyzeExec::input);
+            let content = plan
+                .downcast_ref::<AnalyzeExec>()
+                .map_or(&plan, AnalyzeExec::input);
             if let Some(partitioning) = partitioning.filter(|_| self.can_travel(content)) {
-                let staged = GIVEN.scope(Arc::clone(&plan), self.stager.create_physical_plan(logical, session)).await?;
+                let staged = GIVEN
+                    .scope(
+                        Arc::clone(&plan),
+                        self.stager.create_physical_plan(logical, session),
+                    )
+                    .await?;
                 return match partitioning.filter(|_| !Arc::ptr_eq(&staged, &plan)) {
-                    Some(partitioning) => Ok(Arc::new(RepartitionExec::try_new(staged, partitioning)?) as Plan),
+                    Some(partitioning) => {
+                        Ok(Arc::new(RepartitionExec::try_new(staged, partitioning)?) as Plan)
+                    }
                     None => Ok(staged),
                 };
             }
@@ -249,7 +326,10 @@ impl Coordinator {
             for child in plan.children() {
                 children.push(self.spread(Arc::clone(child), logical, session).await?);
             }
-            plan.replace_children(children, ReplaceChildrenOptions::new(ChildrenPropertiesMode::Recompute))
+            plan.replace_children(
+                children,
+                ReplaceChildrenOptions::new(ChildrenPropertiesMode::Recompute),
+            )
         };
         spreading.boxed()
     }

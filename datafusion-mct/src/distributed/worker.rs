@@ -5,6 +5,8 @@ use std::sync::Arc;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion_distributed::{DistributedExt, WorkerQueryContext};
+use mct_common::error::{Error, ErrorKind, Result, bail};
+use mct_storage::Variables;
 use tokio::net::TcpListener;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::server::TcpIncoming;
@@ -13,8 +15,6 @@ use tonic::transport::{Identity, Server, ServerTlsConfig};
 use super::VERSION;
 use super::channels::{Channels, Security};
 use super::codec::ScanCodec;
-use crate::error::{Error, ErrorKind, Result, bail};
-use crate::storage::Variables;
 
 /// Serves the queries of a [`Cluster`](crate::Cluster)'s coordinators.
 ///
@@ -35,16 +35,23 @@ impl std::fmt::Debug for Worker {
 }
 
 /// A session that knows the functions in a coordinator's plans.
-pub(super) fn worker_session(builder: SessionStateBuilder) -> datafusion::common::Result<SessionState> {
+pub(super) fn worker_session(
+    builder: SessionStateBuilder,
+) -> datafusion::common::Result<SessionState> {
     let mut state = builder.build();
-    crate::guards::add_functions(&mut state)?;
+    mct_planner::guards::add_functions(&mut state)?;
     Ok(state)
 }
 
 impl Worker {
     /// A worker with this memory pool and these registered stores.
     pub fn new(runtime: Arc<RuntimeEnv>) -> Self {
-        Self { runtime, variables: None, security: Security::default(), identity: None }
+        Self {
+            runtime,
+            variables: None,
+            security: Security::default(),
+            identity: None,
+        }
     }
 
     /// Refuses every call that lacks this secret, and gives it to other workers.
@@ -55,12 +62,16 @@ impl Worker {
 
     /// Serves TLS with this certificate and key, and checks other workers against `authority`. All are in PEM.
     pub fn tls(mut self, certificate: Vec<u8>, key: Vec<u8>, authority: Vec<u8>) -> Self {
-        (self.identity, self.security.authority) = (Some(Identity::from_pem(certificate, key)), Some(authority));
+        (self.identity, self.security.authority) =
+            (Some(Identity::from_pem(certificate, key)), Some(authority));
         self
     }
 
     /// Configures stores from these variables, and not from the process's environment.
-    pub fn store_variables(mut self, variables: impl IntoIterator<Item = (String, String)>) -> Self {
+    pub fn store_variables(
+        mut self,
+        variables: impl IntoIterator<Item = (String, String)>,
+    ) -> Self {
         self.variables = Some(Variables(variables.into_iter().collect()));
         self
     }
@@ -74,23 +85,40 @@ impl Worker {
                 "a worker can read whatever its host can, so it needs a shared secret to listen on {address}"
             );
         }
-        let codec = ScanCodec::new(Arc::clone(&self.runtime), self.variables.unwrap_or_else(Variables::of_process));
+        let codec = ScanCodec(mct_table::dataset::Environment::new(
+            Default::default(),
+            Arc::clone(&self.runtime),
+            self.variables.unwrap_or_else(Variables::of_process),
+        ));
         let channels = Channels::new(self.security.clone());
         let session = move |query: WorkerQueryContext| {
             let builder = query.builder.with_distributed_user_codec(codec.clone());
-            std::future::ready(worker_session(builder.with_distributed_channel_resolver(channels.clone())))
+            std::future::ready(worker_session(
+                builder.with_distributed_channel_resolver(channels.clone()),
+            ))
         };
         let worker = datafusion_distributed::Worker::from_session_builder(session)
             .with_runtime_env(self.runtime)
             .with_version(VERSION);
-        let service = InterceptedService::new(worker.into_worker_server(), move |request| self.security.admit(request));
+        let service = InterceptedService::new(worker.into_worker_server(), move |request| {
+            self.security.admit(request)
+        });
         let mut server = Server::builder();
         if let Some(identity) = self.identity {
-            let invalid =
-                |cause| Error::wrap(ErrorKind::Invalid, cause).about("the TLS certificate or key can't be used");
-            server = server.tls_config(ServerTlsConfig::new().identity(identity)).map_err(invalid)?;
+            let invalid = |cause| {
+                Error::wrap(ErrorKind::Invalid, cause)
+                    .about("the TLS certificate or key can't be used")
+            };
+            server = server
+                .tls_config(ServerTlsConfig::new().identity(identity))
+                .map_err(invalid)?;
         }
-        let serving = server.serve_with_incoming(service, TcpIncoming::from(listener).with_nodelay(Some(true)));
-        serving.await.map_err(|cause| Error::wrap(ErrorKind::Storage, cause))
+        let serving = server.serve_with_incoming(
+            service,
+            TcpIncoming::from(listener).with_nodelay(Some(true)),
+        );
+        serving
+            .await
+            .map_err(|cause| Error::wrap(ErrorKind::Storage, cause))
     }
 }

@@ -2,23 +2,18 @@
 
 use std::sync::Arc;
 
-use datafusion::execution::SessionStateBuilder;
 use datafusion::prelude::SessionContext;
+use mct_common::error::{Result, bail};
+use mct_common::host::{Clock, Event, Host};
+use mct_common::name::SchemaName;
+use mct_common::settings::Settings;
+use mct_storage::{Location, Variables};
 
 use super::Mct;
 use super::factory::Factory;
 use crate::catalog::{Catalog, table_functions};
-use crate::dataset::Context;
-use crate::definition::SchemaName;
-use crate::error::{Result, bail};
-use crate::guards;
-use crate::host::{Clock, Event, Host};
-use crate::query::Planner;
-use crate::scan::BindFileNames;
-use crate::settings::Settings;
-use crate::sql::Runner;
-use crate::storage::{Location, Variables};
-use crate::table::NestedInserts;
+use crate::run::Runner;
+use crate::warehouse::Warehouse;
 
 /// The settings of an installation, from [`Mct::builder`].
 #[derive(Debug)]
@@ -55,7 +50,10 @@ impl MctBuilder {
     }
 
     /// Configures stores from these variables, such as `AWS_ACCESS_KEY_ID`, and not from the process's environment.
-    pub fn store_variables(mut self, variables: impl IntoIterator<Item = (String, String)>) -> Self {
+    pub fn store_variables(
+        mut self,
+        variables: impl IntoIterator<Item = (String, String)>,
+    ) -> Self {
         self.variables = Some(Variables(variables.into_iter().collect()));
         self
     }
@@ -73,41 +71,48 @@ impl MctBuilder {
     /// wraps the session's query planner. It writes nothing and starts no task.
     pub async fn install(self, session: &SessionContext) -> Result<Mct> {
         let state = session.state();
-        if state.config_options().extensions.get::<Settings>().is_some() {
+        if state
+            .config_options()
+            .extensions
+            .get::<Settings>()
+            .is_some()
+        {
             bail!(Invalid, "Mct is already installed on this SessionContext");
         }
-        let warehouse = Location::parse(&self.warehouse).map_err(|error| error.about("the warehouse"))?;
-        let context = Arc::new(Context::new(
-            self.host,
-            session.runtime_env(),
-            self.variables.unwrap_or_else(Variables::of_process),
+        let warehouse =
+            Location::parse(&self.warehouse).map_err(|error| error.about("the warehouse"))?;
+        let variables = self.variables.unwrap_or_else(Variables::of_process);
+        let env = mct_table::dataset::Environment::new(self.host, session.runtime_env(), variables);
+        let warehouse = Arc::new(Warehouse::new(warehouse, env));
+        let catalog = Catalog::install(
             warehouse,
-        ));
-        let catalog =
-            Catalog::install(context, session.state_weak_ref(), SchemaName::current(&state.config_options().catalog))
-                .await?;
+            session.state_weak_ref(),
+            SchemaName::current(&state.config_options().catalog),
+        )
+        .await?;
 
-        let (parallelism, id) = (state.config().target_partitions(), state.session_id().to_owned());
-        let inner = Arc::clone(state.query_planner());
-        let rules =
-            std::iter::once(Arc::new(BindFileNames) as _).chain(state.physical_optimizers().iter().cloned()).collect();
-        let mut builder =
-            SessionStateBuilder::new_from_existing(state).with_session_id(id).with_physical_optimizer_rules(rules);
-        guards::add_rules(&mut builder);
-        builder.analyzer().get_or_insert_default().rules.insert(0, Arc::new(NestedInserts));
-        #[cfg(feature = "distributed")]
-        let (builder, inner) = match self.cluster {
-            Some(cluster) => cluster.install(builder, inner, &catalog.context)?,
-            None => (builder, inner),
-        };
-        let mut state = builder
-            .with_query_planner(Arc::new(Planner { inner, context: Arc::clone(&catalog.context) }))
-            .with_table_factory("MCT".into(), Arc::new(Factory(Arc::clone(&catalog))))
-            .build();
-        state.config_mut().options_mut().extensions.insert(Settings::default());
-        guards::add_functions(&mut state)?;
-        table_functions(&catalog).into_iter().for_each(|(name, function)| state.register_udtf(name, function));
-        *session.state_ref().write() = state;
+        let parallelism = state.config().target_partitions();
+        {
+            let state = session.state_ref();
+            let mut state = state.write();
+            state
+                .config_mut()
+                .options_mut()
+                .extensions
+                .insert(Settings::default());
+            state
+                .table_factories_mut()
+                .insert("MCT".into(), Arc::new(Factory(Arc::clone(&catalog))));
+            for (name, function) in table_functions(&catalog) {
+                state.register_udtf(name, function);
+            }
+        }
+        crate::rules::install_for_our_tables(
+            session,
+            &catalog.warehouse.env,
+            #[cfg(feature = "distributed")]
+            self.cluster,
+        )?;
         let runner = Runner {
             session: session.clone(),
             catalog,
@@ -115,6 +120,8 @@ impl MctBuilder {
             prepared: Default::default(),
             parallelism,
         };
-        Ok(Mct { runner: Arc::new(runner) })
+        Ok(Mct {
+            runner: Arc::new(runner),
+        })
     }
 }

@@ -2,9 +2,11 @@
 
 use datafusion::arrow::datatypes::{DataType, Field};
 use itertools::Itertools;
-
-use crate::definition::{Column, Properties, StoredAs, TableDefinition, keys};
-use crate::error::Result;
+use mct_common::error::Result;
+use mct_common::properties::{Properties, keys};
+use mct_common::types::Column;
+use mct_formats::options::StoredAs;
+use mct_table::definition::TableDefinition;
 
 /// The format of a table's files, as STORED AS names it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -58,7 +60,8 @@ impl ExternalTable {
 
     /// Adds a level of `name=value` folders.
     pub fn partition(mut self, name: &str, data_type: DataType) -> Self {
-        self.partition_columns.push(Field::new(name, data_type, true));
+        self.partition_columns
+            .push(Field::new(name, data_type, true));
         self
     }
 
@@ -84,7 +87,11 @@ impl ExternalTable {
         };
         Ok(TableDefinition {
             columns: self.columns.iter().map(Column::from_arrow).try_collect()?,
-            partition_columns: self.partition_columns.iter().map(Column::from_arrow).try_collect()?,
+            partition_columns: self
+                .partition_columns
+                .iter()
+                .map(Column::from_arrow)
+                .try_collect()?,
             location: Some(self.location),
             properties: self.properties,
             ..TableDefinition::new(stored_as)

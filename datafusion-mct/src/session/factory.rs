@@ -6,20 +6,31 @@ use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider, TableProviderFactory};
 use datafusion::common::Result;
 use datafusion::logical_expr::CreateExternalTable;
+use mct_common::name::TableName;
+use mct_table::provider::Table;
 
 use crate::catalog::{Catalog, from_datafusion};
-use crate::definition::TableName;
-use crate::table::Table;
 
 #[derive(Debug)]
 pub(super) struct Factory(pub Arc<Catalog>);
 
 #[async_trait]
 impl TableProviderFactory for Factory {
-    async fn create(&self, state: &dyn Session, command: &CreateExternalTable) -> Result<Arc<dyn TableProvider>> {
+    async fn create(
+        &self,
+        state: &dyn Session,
+        command: &CreateExternalTable,
+    ) -> Result<Arc<dyn TableProvider>> {
         let name = TableName::resolve(&command.name, &state.config_options().catalog);
-        let created = self.0.create_table(&name, from_datafusion(command)?, command.if_not_exists).await?;
-        let dataset = if let Some(dataset) = created { dataset } else { self.0.dataset(&name).await? };
+        let created = self
+            .0
+            .create_table(&name, from_datafusion(command)?, command.if_not_exists)
+            .await?;
+        let dataset = if let Some(dataset) = created {
+            dataset
+        } else {
+            self.0.dataset(&name).await?
+        };
         Ok(Arc::new(Table::new(dataset)))
     }
 }

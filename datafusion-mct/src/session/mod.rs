@@ -12,12 +12,13 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::catalog::TableProvider;
 use datafusion::prelude::{DataFrame, SessionContext};
 pub use external_table::{ExternalTable, FileFormat};
+use mct_common::error::{Result, error};
+use mct_common::name::TableName;
+use mct_hive::Statement;
+use mct_table::provider::Table;
 
-use crate::definition::TableName;
-use crate::error::{Result, error};
+use crate::run::{Output, Runner};
 use crate::schedule::{Agenda, Scheduler};
-use crate::sql::{Output, Runner, Statement};
-use crate::table::Table;
 
 /// The library, installed on one `SessionContext`. Clones share it.
 ///
@@ -30,7 +31,12 @@ pub struct Mct {
 
 impl fmt::Debug for Mct {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Mct").field("warehouse", &self.runner.catalog.context.warehouse.location().to_string()).finish()
+        f.debug_struct("Mct")
+            .field(
+                "warehouse",
+                &self.runner.catalog.warehouse.location().to_string(),
+            )
+            .finish()
     }
 }
 
@@ -79,35 +85,58 @@ impl Mct {
     /// Dropping a statement's future cancels it, and a write then undoes itself in the background.
     /// Call this before shutting the runtime down, or its files are left for a later write to delete.
     pub async fn wait_for_writes(&self) {
-        self.runner.catalog.context.pending.wait().await;
+        self.runner.catalog.warehouse.env.tasks.wait().await;
     }
 
     /// Sets the value of `${hivevar:name}`.
     pub fn set_variable(&self, name: &str, value: &str) {
-        self.runner.variables.lock().insert(name.into(), value.into());
+        self.runner
+            .variables
+            .lock()
+            .insert(name.into(), value.into());
     }
 
     /// Stores a table in the warehouse, as CREATE EXTERNAL TABLE does. The session can read it by `name` at once.
-    pub async fn create_table(&self, name: &str, table: ExternalTable) -> Result<Arc<dyn TableProvider>> {
+    pub async fn create_table(
+        &self,
+        name: &str,
+        table: ExternalTable,
+    ) -> Result<Arc<dyn TableProvider>> {
         let name = TableName::parse(name, &self.runner.current());
-        let created = self.runner.catalog.create_table(&name, table.into_definition()?, false).await?;
-        Ok(Arc::new(Table::new(created.ok_or_else(|| error!(Invalid, "{name} already exists"))?)))
+        let created = self
+            .runner
+            .catalog
+            .create_table(&name, table.into_definition()?, false)
+            .await?;
+        Ok(Arc::new(Table::new(created.ok_or_else(|| {
+            error!(Invalid, "{name} already exists")
+        })?)))
     }
 
     /// Refreshes a cached table, as REFRESH METADATA does, and returns its summary.
     pub async fn refresh(&self, name: &str) -> Result<RecordBatch> {
-        self.runner.refresh(TableName::parse(name, &self.runner.current()), Vec::new()).await
+        self.runner
+            .refresh(TableName::parse(name, &self.runner.current()), Vec::new())
+            .await
     }
 
     /// Starts refreshing the warehouse's `periodic` and `crontab` tables, on the current Tokio runtime.
     ///
     /// Any number of schedulers may share a warehouse. Failures arrive as notices, and show in `mct_tables()`.
     pub fn start_scheduler(&self) -> Scheduler {
-        Scheduler::start(Arc::clone(&self.runner.catalog.context), self.session().clone())
+        Scheduler::start(
+            Arc::clone(&self.runner.catalog.warehouse),
+            self.session().clone(),
+        )
     }
 
     /// Does once all that a scheduler would do now, for an application that keeps its own time.
     pub async fn run_due(&self) -> Result<()> {
-        Agenda::new(Arc::clone(&self.runner.catalog.context), self.session().clone()).run_once().await
+        Agenda::new(
+            Arc::clone(&self.runner.catalog.warehouse),
+            self.session().clone(),
+        )
+        .run_once()
+        .await
     }
 }

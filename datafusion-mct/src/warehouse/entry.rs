@@ -1,11 +1,14 @@
 //! What the catalog stores under a table's name.
 
 use bytes::Bytes;
+use mct_common::error::Result;
+use mct_common::name::TableName;
+use mct_common::version::{FORMAT_VERSION, check_format_version};
+use mct_storage::Revision;
+use mct_table::definition::TableDefinition;
 use serde::{Deserialize, Serialize};
 
-use crate::definition::{FORMAT_VERSION, TableDefinition, TableName, ViewDefinition, check_format_version};
-use crate::error::Result;
-use crate::storage::Revision;
+use crate::warehouse::ViewDefinition;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -66,10 +69,14 @@ impl Document {
         if content.is_empty() {
             return Ok(None);
         }
-        let decoded = check_format_version(content).and_then(|()| Ok(serde_json::from_slice(content)?));
-        let mut document: Self = decoded.map_err(|error| error.about(format!("the definition of {name}")))?;
+        let decoded =
+            check_format_version(content).and_then(|()| Ok(serde_json::from_slice(content)?));
+        let mut document: Self =
+            decoded.map_err(|error| error.about(format!("the definition of {name}")))?;
         match &mut document.entry {
-            Entry::Table(table) if document.format_version == 1 => table.migrate_from_format_1(),
+            Entry::Table(table) if document.format_version == 1 => {
+                super::migration::migrate_table(table)
+            }
             Entry::View(view) if document.format_version == 1 => view.migrate_from_format_1(),
             _ => {}
         }

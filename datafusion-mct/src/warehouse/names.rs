@@ -3,19 +3,24 @@
 use std::fmt::Write;
 
 use futures::TryStreamExt;
-
-use crate::definition::{SchemaName, TableName};
-use crate::error::{Result, bail, quoted};
-use crate::storage::{Folder, ListRequest, Register};
+use mct_common::error::{Result, bail, quoted};
+use mct_common::name::{SchemaName, TableName};
+use mct_storage::{Folder, ListRequest, Register};
 
 /// Leaves nothing in a name that a path or a URL would act on.
 fn escape(name: &str) -> Result<String> {
     let mut escaped = String::new();
     for c in name.chars() {
-        if c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_' || (!c.is_ascii() && c.is_alphanumeric()) {
+        if c.is_ascii_lowercase()
+            || c.is_ascii_digit()
+            || c == '_'
+            || (!c.is_ascii() && c.is_alphanumeric())
+        {
             escaped.push(c);
         } else {
-            c.encode_utf8(&mut [0; 4]).bytes().for_each(|byte| _ = write!(escaped, "%{byte:02x}"));
+            c.encode_utf8(&mut [0; 4])
+                .bytes()
+                .for_each(|byte| _ = write!(escaped, "%{byte:02x}"));
         }
     }
     if escaped.is_empty() || escaped.len() > 255 {
@@ -25,11 +30,19 @@ fn escape(name: &str) -> Result<String> {
 }
 
 pub(super) fn schema_path(name: &SchemaName) -> Result<String> {
-    Ok(format!("{}/{}", escape(&name.project)?, escape(&name.schema)?))
+    Ok(format!(
+        "{}/{}",
+        escape(&name.project)?,
+        escape(&name.schema)?
+    ))
 }
 
 pub(super) fn table_path(name: &TableName) -> Result<String> {
-    Ok(format!("{}/{}", schema_path(&name.schema)?, escape(&name.table)?))
+    Ok(format!(
+        "{}/{}",
+        schema_path(&name.schema)?,
+        escape(&name.table)?
+    ))
 }
 
 /// The registers below a folder that hold a value: the parts of each one's name, and its revision.
@@ -40,8 +53,9 @@ pub(super) async fn live_registers(folder: &Folder) -> Result<Vec<(Vec<String>, 
     let mut pages = folder.list(ListRequest::default());
     while let Some(page) = pages.try_next().await? {
         for (key, &size) in page.keys().zip(page.sizes()) {
-            if let Some((path, number)) =
-                key.rsplit_once('/').and_then(|(path, file)| Some((path, Register::number_of(file)?)))
+            if let Some((path, number)) = key
+                .rsplit_once('/')
+                .and_then(|(path, file)| Some((path, Register::number_of(file)?)))
             {
                 let known = latest.entry(path.to_owned()).or_insert((0, false));
                 *known = (*known).max((number, size > 0));
@@ -50,8 +64,16 @@ pub(super) async fn live_registers(folder: &Folder) -> Result<Vec<(Vec<String>, 
     }
     let parts = |path: &str| {
         path.split('/')
-            .map(|part| percent_encoding::percent_decode_str(part).decode_utf8_lossy().into_owned())
+            .map(|part| {
+                percent_encoding::percent_decode_str(part)
+                    .decode_utf8_lossy()
+                    .into_owned()
+            })
             .collect()
     };
-    Ok(latest.into_iter().filter(|(_, (_, live))| *live).map(|(path, (number, _))| (parts(&path), number)).collect())
+    Ok(latest
+        .into_iter()
+        .filter(|(_, (_, live))| *live)
+        .map(|(path, (number, _))| (parts(&path), number))
+        .collect())
 }

@@ -1,19 +1,27 @@
 //! Stored schemas.
 
+use mct_common::error::Result;
+use mct_common::name::SchemaName;
+use mct_common::version::FORMAT_VERSION;
+use mct_storage::Register;
+
 use super::Warehouse;
 use super::names::{live_registers, schema_path};
-use crate::definition::{FORMAT_VERSION, SchemaName};
-use crate::error::Result;
-use crate::storage::Register;
 
 const SCHEMAS: &str = "_catalog/schemas";
 
 impl Warehouse {
     pub async fn schemas(&self) -> Result<Vec<SchemaName>> {
         let named = |(parts, _): (Vec<String>, u64)| {
-            <[String; 2]>::try_from(parts).ok().map(|[project, schema]| SchemaName { project, schema })
+            <[String; 2]>::try_from(parts)
+                .ok()
+                .map(|[project, schema]| SchemaName { project, schema })
         };
-        Ok(live_registers(&self.folder(SCHEMAS)?).await?.into_iter().filter_map(named).collect())
+        Ok(live_registers(&self.folder(SCHEMAS)?)
+            .await?
+            .into_iter()
+            .filter_map(named)
+            .collect())
     }
 
     /// Makes the schema exist or not, and says whether that changed anything.
@@ -27,7 +35,14 @@ impl Warehouse {
             self.prepare().await?;
             let document = serde_json::json!({"format_version": FORMAT_VERSION, "nonce": uuid::Uuid::new_v4().simple().to_string()});
             if register
-                .replace(&current, if exists { document.to_string().into() } else { Default::default() })
+                .replace(
+                    &current,
+                    if exists {
+                        document.to_string().into()
+                    } else {
+                        Default::default()
+                    },
+                )
                 .await?
                 .is_some()
             {

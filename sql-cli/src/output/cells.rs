@@ -7,20 +7,33 @@ use datafusion::arrow::array::{Array, AsArray};
 use datafusion::arrow::buffer::NullBuffer;
 use datafusion::arrow::datatypes::{DataType, FieldRef, Float32Type, Float64Type};
 use datafusion::arrow::error::ArrowError;
-use datafusion::arrow::json::writer::{Encoder, EncoderFactory, EncoderOptions, NullableEncoder, make_encoder};
+use datafusion::arrow::json::writer::{
+    Encoder, EncoderFactory, EncoderOptions, NullableEncoder, make_encoder,
+};
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 
-static JSON: LazyLock<EncoderOptions> =
-    LazyLock::new(|| EncoderOptions::default().with_explicit_nulls(true).with_encoder_factory(Arc::new(Lossless)));
-const TEXT: FormatOptions<'static> =
-    FormatOptions::new().with_display_error(false).with_timestamp_format(Some("%Y-%m-%d %H:%M:%S%.f"));
+static JSON: LazyLock<EncoderOptions> = LazyLock::new(|| {
+    EncoderOptions::default()
+        .with_explicit_nulls(true)
+        .with_encoder_factory(Arc::new(Lossless))
+});
+const TEXT: FormatOptions<'static> = FormatOptions::new()
+    .with_display_error(false)
+    .with_timestamp_format(Some("%Y-%m-%d %H:%M:%S%.f"));
 
-pub fn json<'a>(field: &'a FieldRef, array: &'a dyn Array) -> Result<NullableEncoder<'a>, ArrowError> {
+pub fn json<'a>(
+    field: &'a FieldRef,
+    array: &'a dyn Array,
+) -> Result<NullableEncoder<'a>, ArrowError> {
     make_encoder(field, array, &JSON)
 }
 
 pub fn write_json(encoder: &mut NullableEncoder<'_>, row: usize, out: &mut Vec<u8>) {
-    if encoder.is_null(row) { out.extend_from_slice(b"null") } else { encoder.encode(row, out) }
+    if encoder.is_null(row) {
+        out.extend_from_slice(b"null")
+    } else {
+        encoder.encode(row, out)
+    }
 }
 
 /// A column's values as text. Nested ones are JSON, so that they can be read back.
@@ -36,13 +49,20 @@ enum Source<'a> {
 
 impl<'a> Texts<'a> {
     pub fn new(field: &'a FieldRef, array: &'a dyn Array) -> Result<Self, ArrowError> {
-        let as_json = array.data_type().is_nested().then(|| json(field, array).ok()).flatten();
+        let as_json = array
+            .data_type()
+            .is_nested()
+            .then(|| json(field, array).ok())
+            .flatten();
         let source = if let Some(encoder) = as_json {
             Source::Nested(encoder)
         } else {
             Source::Scalar(ArrayFormatter::try_new(array, &TEXT)?)
         };
-        Ok(Self { nulls: array.logical_nulls(), source })
+        Ok(Self {
+            nulls: array.logical_nulls(),
+            source,
+        })
     }
 
     /// Replaces `text` with the value, or returns false for NULL.
@@ -79,7 +99,11 @@ fn write_float<F: Into<f64> + Copy + serde::Serialize>(value: F, out: &mut Vec<u
     match value.into() {
         number if number.is_finite() => _ = serde_json::to_writer(out, &value),
         number if number.is_nan() => out.extend_from_slice(b"\"NaN\""),
-        number => out.extend_from_slice(if number > 0.0 { b"\"Infinity\"" } else { b"\"-Infinity\"" }),
+        number => out.extend_from_slice(if number > 0.0 {
+            b"\"Infinity\""
+        } else {
+            b"\"-Infinity\""
+        }),
     }
 }
 
@@ -100,8 +124,10 @@ impl EncoderFactory for Lossless {
             DataType::Map(..) => {
                 let map = array.as_map();
                 let (fields, offsets) = (map.entries().fields(), map.value_offsets());
-                let (mut keys, mut values) =
-                    (make_encoder(&fields[0], map.keys(), options)?, make_encoder(&fields[1], map.values(), options)?);
+                let (mut keys, mut values) = (
+                    make_encoder(&fields[0], map.keys(), options)?,
+                    make_encoder(&fields[1], map.values(), options)?,
+                );
                 Box::new(With(move |row: usize, out: &mut Vec<u8>| {
                     out.push(b'{');
                     for entry in offsets[row] as usize..offsets[row + 1] as usize {

@@ -29,7 +29,11 @@ pub struct Printer {
 
 impl Printer {
     pub fn new(format: Format) -> Self {
-        Self { format, most_rows: 200, is_terminal: std::io::stdout().is_terminal() }
+        Self {
+            format,
+            most_rows: 200,
+            is_terminal: std::io::stdout().is_terminal(),
+        }
     }
 
     pub async fn print(&self, rows: SendableRecordBatchStream) -> Result<(), Failure> {
@@ -44,7 +48,8 @@ impl Printer {
         let mut out = std::io::stdout().lock();
         if self.is_terminal {
             terminal::above_bars(|| {
-                out.write_all(terminal::harmless(&String::from_utf8_lossy(bytes)).as_bytes()).and_then(|()| out.flush())
+                out.write_all(terminal::harmless(&String::from_utf8_lossy(bytes)).as_bytes())
+                    .and_then(|()| out.flush())
             })?;
         } else {
             out.write_all(bytes).and_then(|()| out.flush())?;

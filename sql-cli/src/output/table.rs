@@ -36,32 +36,55 @@ fn texts(batch: &RecordBatch) -> Result<Vec<Row>, Failure> {
     for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
         let mut column = Texts::new(field, array)?;
         for (index, row) in rows.iter_mut().enumerate() {
-            row.push(if column.get(index, &mut text)? { harmless(&text).replace('\t', "\\t") } else { "NULL".into() });
+            row.push(if column.get(index, &mut text)? {
+                harmless(&text).replace('\t', "\\t")
+            } else {
+                "NULL".into()
+            });
         }
     }
     Ok(rows)
 }
 
-pub(super) async fn print(printer: &Printer, mut stream: SendableRecordBatchStream) -> Result<(), Failure> {
+pub(super) async fn print(
+    printer: &Printer,
+    mut stream: SendableRecordBatchStream,
+) -> Result<(), Failure> {
     let (schema, mut rows, mut more) = (stream.schema(), Vec::new(), true);
-    let wanted = if printer.is_terminal { printer.most_rows.saturating_add(1) } else { MEASURED_ROWS };
+    let wanted = if printer.is_terminal {
+        printer.most_rows.saturating_add(1)
+    } else {
+        MEASURED_ROWS
+    };
     while more && rows.len() < wanted {
         match stream.try_next().await? {
-            Some(batch) if printer.is_terminal => {
-                rows.extend(texts(&batch.slice(0, batch.num_rows().min(wanted - rows.len())))?)
-            }
+            Some(batch) if printer.is_terminal => rows.extend(texts(
+                &batch.slice(0, batch.num_rows().min(wanted - rows.len())),
+            )?),
             Some(batch) => rows.extend(texts(&batch)?),
             None => more = false,
         }
     }
-    let header: Row = schema.fields().iter().map(|field| harmless(field.name()).replace('\t', "\\t")).collect();
-    let width = |column: usize| {
-        rows.iter().chain([&header]).flat_map(|row| row[column].lines()).map(measure_text_width).max().unwrap_or(0)
-    };
-    let alignments = schema
+    let header: Row = schema
         .fields()
         .iter()
-        .map(|field| if field.data_type().is_numeric() { Alignment::Right } else { Alignment::Left });
+        .map(|field| harmless(field.name()).replace('\t', "\\t"))
+        .collect();
+    let width = |column: usize| {
+        rows.iter()
+            .chain([&header])
+            .flat_map(|row| row[column].lines())
+            .map(measure_text_width)
+            .max()
+            .unwrap_or(0)
+    };
+    let alignments = schema.fields().iter().map(|field| {
+        if field.data_type().is_numeric() {
+            Alignment::Right
+        } else {
+            Alignment::Left
+        }
+    });
     let mut layout = Layout {
         widths: (0..header.len()).map(width).collect(),
         alignments: alignments.collect(),
@@ -69,19 +92,33 @@ pub(super) async fn print(printer: &Printer, mut stream: SendableRecordBatchStre
     };
     let mut left_out = Vec::new();
     if printer.is_terminal {
-        layout.overflow = if rows.len() <= WRAPPED_ROWS { Overflow::Wrap } else { Overflow::Cut };
+        layout.overflow = if rows.len() <= WRAPPED_ROWS {
+            Overflow::Wrap
+        } else {
+            Overflow::Cut
+        };
         layout.fit(Term::stdout().size().1.into());
         if rows.len() > printer.most_rows {
             rows.truncate(printer.most_rows);
             left_out.push(format!("the rows after the first {}", rows.len()));
         }
-        left_out.extend(
-            (layout.widths.len() < header.len())
-                .then(|| format!("{} of {} columns", header.len() - layout.widths.len(), header.len())),
-        );
+        left_out.extend((layout.widths.len() < header.len()).then(|| {
+            format!(
+                "{} of {} columns",
+                header.len() - layout.widths.len(),
+                header.len()
+            )
+        }));
     }
     printer.write(
-        [layout.rule("┌┬┐"), layout.draw(&[header]), layout.rule("├┼┤"), layout.draw(&rows)].concat().as_bytes(),
+        [
+            layout.rule("┌┬┐"),
+            layout.draw(&[header]),
+            layout.rule("├┼┤"),
+            layout.draw(&rows),
+        ]
+        .concat()
+        .as_bytes(),
     )?;
     while !printer.is_terminal
         && more
@@ -91,7 +128,10 @@ pub(super) async fn print(printer: &Printer, mut stream: SendableRecordBatchStre
     }
     printer.write(layout.rule("└┴┘").as_bytes())?;
     if !left_out.is_empty() {
-        terminal::say(format!("Left out: {}. The csv and json formats print everything", left_out.join(", and ")));
+        terminal::say(format!(
+            "Left out: {}. The csv and json formats print everything",
+            left_out.join(", and ")
+        ));
     }
     Ok(())
 }
@@ -99,12 +139,23 @@ pub(super) async fn print(printer: &Printer, mut stream: SendableRecordBatchStre
 impl Layout {
     /// Narrows the widest columns, and then drops the last ones, until the table fits.
     fn fit(&mut self, available: usize) {
-        let total = |widths: &[usize], most: usize| widths.iter().map(|width| most.min(*width) + 3).sum::<usize>() + 1;
+        let total = |widths: &[usize], most: usize| {
+            widths
+                .iter()
+                .map(|width| most.min(*width) + 3)
+                .sum::<usize>()
+                + 1
+        };
         while self.widths.len() > 1 && total(&self.widths, NARROWEST) > available {
             self.widths.pop();
         }
-        let most = (2..=available).rev().find(|&most| total(&self.widths, most) <= available).unwrap_or(2);
-        self.widths.iter_mut().for_each(|width| *width = most.min(*width));
+        let most = (2..=available)
+            .rev()
+            .find(|&most| total(&self.widths, most) <= available)
+            .unwrap_or(2);
+        self.widths
+            .iter_mut()
+            .for_each(|width| *width = most.min(*width));
     }
 
     fn rule(&self, corners: &str) -> String {
@@ -112,7 +163,11 @@ impl Layout {
         format!(
             "{}{}{}\n",
             corner(0),
-            self.widths.iter().map(|width| "─".repeat(width + 2)).collect::<Vec<_>>().join(&corner(1)),
+            self.widths
+                .iter()
+                .map(|width| "─".repeat(width + 2))
+                .collect::<Vec<_>>()
+                .join(&corner(1)),
             corner(2)
         )
     }
@@ -128,12 +183,23 @@ impl Layout {
     fn draw(&self, rows: &[Row]) -> String {
         let mut out = String::new();
         for row in rows {
-            let cells: Vec<_> = row.iter().zip(&self.widths).map(|(cell, &width)| self.lines(cell, width)).collect();
+            let cells: Vec<_> = row
+                .iter()
+                .zip(&self.widths)
+                .map(|(cell, &width)| self.lines(cell, width))
+                .collect();
             for line in 0..cells.iter().map(Vec::len).max().unwrap_or(0).max(1) {
-                for ((cell, &width), &alignment) in cells.iter().zip(&self.widths).zip(&self.alignments) {
+                for ((cell, &width), &alignment) in
+                    cells.iter().zip(&self.widths).zip(&self.alignments)
+                {
                     out.extend([
                         "│ ",
-                        &pad_str(cell.get(line).map_or("", String::as_str), width, alignment, None),
+                        &pad_str(
+                            cell.get(line).map_or("", String::as_str),
+                            width,
+                            alignment,
+                            None,
+                        ),
                         " ",
                     ]);
                 }
@@ -161,7 +227,11 @@ fn wrap(text: &str, width: usize) -> Vec<String> {
 }
 
 fn cut(text: &str, width: usize) -> String {
-    if measure_text_width(text) <= width { text.into() } else { wrap(text, width - 1).swap_remove(0) + "…" }
+    if measure_text_width(text) <= width {
+        text.into()
+    } else {
+        wrap(text, width - 1).swap_remove(0) + "…"
+    }
 }
 
 #[cfg(test)]
@@ -171,11 +241,23 @@ mod tests {
     #[test]
     fn every_line_fits_with_chinese_text() {
         for overflow in [Overflow::Cut, Overflow::Wrap] {
-            let mut layout = Layout { widths: vec![2, 60, 30, 30], alignments: vec![Alignment::Left; 4], overflow };
+            let mut layout = Layout {
+                widths: vec![2, 60, 30, 30],
+                alignments: vec![Alignment::Left; 4],
+                overflow,
+            };
             layout.fit(40);
-            let drawn = layout.draw(&[vec!["12".into(), "杭州".repeat(15), "x".repeat(30), "y".repeat(30)]]);
+            let drawn = layout.draw(&[vec![
+                "12".into(),
+                "杭州".repeat(15),
+                "x".repeat(30),
+                "y".repeat(30),
+            ]]);
             assert_eq!(layout.widths, [2, 14, 14]);
-            assert!(drawn.lines().all(|line| measure_text_width(line) == 40), "{drawn}");
+            assert!(
+                drawn.lines().all(|line| measure_text_width(line) == 40),
+                "{drawn}"
+            );
         }
     }
 }

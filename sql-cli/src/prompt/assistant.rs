@@ -44,14 +44,21 @@ fn is_word(c: char) -> bool {
 
 impl Assistant {
     pub fn new(mct: Mct) -> Self {
-        Self { mct, paths: FilenameCompleter::new() }
+        Self {
+            mct,
+            paths: FilenameCompleter::new(),
+        }
     }
 
     /// The tables, and the columns of those that the line mentions.
     async fn names(&self, line: &str) -> Vec<String> {
         let mut names = Shell::first_column(&self.mct, "SHOW TABLES").await;
         let words: BTreeSet<_> = line.split(|c| !is_word(c)).map(str::to_lowercase).collect();
-        for table in words.iter().filter(|word| names.contains(word)).collect::<Vec<_>>() {
+        for table in words
+            .iter()
+            .filter(|word| names.contains(word))
+            .collect::<Vec<_>>()
+        {
             names.extend(Shell::first_column(&self.mct, &format!("DESCRIBE `{table}`")).await);
         }
         names
@@ -61,8 +68,16 @@ impl Assistant {
 impl Completer for Assistant {
     type Candidate = Pair;
 
-    fn complete(&self, line: &str, cursor: usize, _: &Context<'_>) -> rustyline::Result<(usize, Vec<Pair>)> {
-        let (before, pair) = (&line[..cursor], |text: String| Pair { display: text.clone(), replacement: text });
+    fn complete(
+        &self,
+        line: &str,
+        cursor: usize,
+        _: &Context<'_>,
+    ) -> rustyline::Result<(usize, Vec<Pair>)> {
+        let (before, pair) = (&line[..cursor], |text: String| Pair {
+            display: text.clone(),
+            replacement: text,
+        });
         if before.matches('\'').count() % 2 == 1 || before.starts_with("\\i ") {
             let start = before.rfind('\'').map_or(cursor, |quote| quote + 1);
             let properties: Vec<_> = PROPERTIES
@@ -70,24 +85,45 @@ impl Completer for Assistant {
                 .filter(|key| key.starts_with(&before[start..]))
                 .map(|key| pair(key.to_string()))
                 .collect();
-            let in_properties =
-                before.to_uppercase().rsplit("LOCATION").next().is_some_and(|after| after.contains("PROPERTIES"));
-            return if in_properties { Ok((start, properties)) } else { self.paths.complete_path(line, cursor) };
+            let in_properties = before
+                .to_uppercase()
+                .rsplit("LOCATION")
+                .next()
+                .is_some_and(|after| after.contains("PROPERTIES"));
+            return if in_properties {
+                Ok((start, properties))
+            } else {
+                self.paths.complete_path(line, cursor)
+            };
         }
         let start = before.trim_end_matches(is_word).len();
         let typed = before[start..].to_lowercase();
         // A slow warehouse costs the names, and not the keyboard.
         let names = tokio::runtime::Handle::current()
-            .block_on(tokio::time::timeout(Duration::from_secs(1), self.names(line)))
+            .block_on(tokio::time::timeout(
+                Duration::from_secs(1),
+                self.names(line),
+            ))
             .unwrap_or_default();
         let in_lower_case = before[start..].starts_with(char::is_lowercase);
         let keywords = KEYWORDS
             .split(' ')
             .filter(|_| !typed.is_empty())
-            .map(|word| if in_lower_case { word.to_lowercase() } else { word.into() });
-        let matching = |word: &String| word.to_lowercase().starts_with(&typed) && harmless(word) == **word;
-        let found: BTreeSet<_> =
-            names.into_iter().chain(ROUTINES.map(String::from)).chain(keywords).filter(matching).collect();
+            .map(|word| {
+                if in_lower_case {
+                    word.to_lowercase()
+                } else {
+                    word.into()
+                }
+            });
+        let matching =
+            |word: &String| word.to_lowercase().starts_with(&typed) && harmless(word) == **word;
+        let found: BTreeSet<_> = names
+            .into_iter()
+            .chain(ROUTINES.map(String::from))
+            .chain(keywords)
+            .filter(matching)
+            .collect();
         Ok((start, found.into_iter().map(pair).collect()))
     }
 }
@@ -107,7 +143,10 @@ impl Highlighter for Assistant {
                 '\'' => style(token).yellow(),
                 '-' if length > 1 => style(token).dim(),
                 '0'..='9' => style(token).magenta(),
-                _ if KEYWORDS.split(' ').any(|keyword| keyword.eq_ignore_ascii_case(token)) => {
+                _ if KEYWORDS
+                    .split(' ')
+                    .any(|keyword| keyword.eq_ignore_ascii_case(token)) =>
+                {
                     style(token).green().bold()
                 }
                 _ => style(token),
@@ -127,7 +166,13 @@ impl Validator for Assistant {
         let text = typed.input();
         let is_whole = text.trim_start().starts_with('\\')
             || super::is_quit(text)
-            || Statement::split(text).last().is_none_or(Statement::is_terminated);
-        Ok(if is_whole { ValidationResult::Valid(None) } else { ValidationResult::Incomplete })
+            || Statement::split(text)
+                .last()
+                .is_none_or(Statement::is_terminated);
+        Ok(if is_whole {
+            ValidationResult::Valid(None)
+        } else {
+            ValidationResult::Incomplete
+        })
     }
 }

@@ -44,9 +44,14 @@ pub async fn run(mut shell: Shell) -> Result<(), Failure> {
     let mut editor = Editor::<Assistant, FileHistory>::with_config(config).map_err(broken)?;
     editor.set_helper(Some(Assistant::new(shell.mct.clone())));
     let history = history_file();
-    history.iter().for_each(|file| _ = editor.load_history(file));
+    history
+        .iter()
+        .for_each(|file| _ = editor.load_history(file));
     let _scheduler = shell.mct.start_scheduler();
-    terminal::say(format!("mct {}. \\? for help, \\q to quit.", env!("CARGO_PKG_VERSION")));
+    terminal::say(format!(
+        "mct {}. \\? for help, \\q to quit.",
+        env!("CARGO_PKG_VERSION")
+    ));
     loop {
         terminal::IS_EDITING.store(true, Ordering::Relaxed);
         let read = tokio::task::block_in_place(|| editor.readline("mct> "));
@@ -59,7 +64,9 @@ pub async fn run(mut shell: Shell) -> Result<(), Failure> {
             Err(error) => return Err(broken(error)),
         };
         if !terminal::may_hold_secret(&line) && editor.add_history_entry(&line).is_ok() {
-            history.iter().for_each(|file| _ = editor.append_history(file));
+            history
+                .iter()
+                .for_each(|file| _ = editor.append_history(file));
         }
         let outcome = match line.trim().strip_prefix('\\') {
             _ if is_quit(&line) => return Ok(()),
@@ -73,29 +80,48 @@ pub async fn run(mut shell: Shell) -> Result<(), Failure> {
 }
 
 fn is_quit(line: &str) -> bool {
-    ["\\q", "quit", "exit"].iter().any(|word| line.trim().trim_end_matches(';').eq_ignore_ascii_case(word))
+    ["\\q", "quit", "exit"]
+        .iter()
+        .any(|word| line.trim().trim_end_matches(';').eq_ignore_ascii_case(word))
 }
 
 async fn meta_command(shell: &mut Shell, command: &str) -> Result<(), Failure> {
-    let (name, argument) =
-        command.split_once(char::is_whitespace).map_or((command, ""), |(name, argument)| (name, argument.trim()));
+    let (name, argument) = command
+        .split_once(char::is_whitespace)
+        .map_or((command, ""), |(name, argument)| (name, argument.trim()));
     let usage = |usage: &str| Failure::Message(format!("write \\{name} {usage}"));
     match (name, argument) {
         ("?" | "h", _) => terminal::say(HELP),
         ("d", "") => return shell.run(&Script::Text("SHOW TABLES".into())).await,
         ("d", table) => return shell.run(&Script::Text(format!("DESCRIBE {table}"))).await,
         ("i", "") => return Err(usage("FILE")),
-        ("i", file) => return shell.run(&Script::File(file.trim_matches(['\'', '"']).into())).await,
+        ("i", file) => {
+            return shell
+                .run(&Script::File(file.trim_matches(['\'', '"']).into()))
+                .await;
+        }
         ("format", format) => {
-            shell.printer.format =
-                Format::from_str(format, true).map_err(|_| usage("table, csv, tsv, json or ndjson"))?
+            shell.printer.format = Format::from_str(format, true)
+                .map_err(|_| usage("table, csv, tsv, json or ndjson"))?
         }
         ("rows", count) => shell.printer.most_rows = count.parse().map_err(|_| usage("N"))?,
         ("timing", wanted) => {
-            shell.timing = if wanted.is_empty() { !shell.timing } else { wanted == "on" };
-            terminal::say(if shell.timing { "Timing is on" } else { "Timing is off" });
+            shell.timing = if wanted.is_empty() {
+                !shell.timing
+            } else {
+                wanted == "on"
+            };
+            terminal::say(if shell.timing {
+                "Timing is on"
+            } else {
+                "Timing is off"
+            });
         }
-        _ => return Err(Failure::Message(format!("unknown command \\{name}. \\? lists them"))),
+        _ => {
+            return Err(Failure::Message(format!(
+                "unknown command \\{name}. \\? lists them"
+            )));
+        }
     }
     Ok(())
 }

@@ -40,9 +40,13 @@ pub(super) struct PendingCopy {
 
 impl Call {
     fn operation(&self) -> Option<Operation> {
-        let is_create = ["if-none-match", "x-oss-forbid-overwrite", "x-goog-if-generation-match"]
-            .iter()
-            .any(|name| self.header(name).is_some());
+        let is_create = [
+            "if-none-match",
+            "x-oss-forbid-overwrite",
+            "x-goog-if-generation-match",
+        ]
+        .iter()
+        .any(|name| self.header(name).is_some());
         match self.method {
             Method::GET if self.is_list() => Some(Operation::List),
             Method::PUT if self.copy_source().is_some() => Some(Operation::Copy),
@@ -54,9 +58,18 @@ impl Call {
     }
 
     fn echo(&self) -> String {
-        let query = self.query.iter().map(|(name, value)| format!("{name}={value}")).join("&");
-        let credentials = ["x-amz-security-token", "authorization"].map(|name| self.header(name).unwrap_or_default());
-        format!("/{}?{query} was sent with {}", self.path, credentials.join(" and "))
+        let query = self
+            .query
+            .iter()
+            .map(|(name, value)| format!("{name}={value}"))
+            .join("&");
+        let credentials = ["x-amz-security-token", "authorization"]
+            .map(|name| self.header(name).unwrap_or_default());
+        format!(
+            "/{}?{query} was sent with {}",
+            self.path,
+            credentials.join(" and ")
+        )
     }
 }
 
@@ -71,11 +84,24 @@ impl State {
             Mishap::KeyError(code) => xml(
                 StatusCode::OK,
                 "DeleteResult",
-                &format!("<Error><Key>respelt</Key><Code>{code}</Code><Message>{code}</Message></Error>"),
+                &format!(
+                    "<Error><Key>respelt</Key><Code>{code}</Code><Message>{code}</Message></Error>"
+                ),
             ),
             Mishap::PendingCopy(outcome) => {
-                let content = self.objects.get(call.copy_source()?.as_str())?.content.clone();
-                self.copies.insert(call.path.clone(), PendingCopy { content, polls_left: 2, outcome });
+                let content = self
+                    .objects
+                    .get(call.copy_source()?.as_str())?
+                    .content
+                    .clone();
+                self.copies.insert(
+                    call.path.clone(),
+                    PendingCopy {
+                        content,
+                        polls_left: 2,
+                        outcome,
+                    },
+                );
                 self.store(&call.path, Default::default());
                 let mut reply = Reply::default();
                 *reply.status_mut() = StatusCode::ACCEPTED;
@@ -84,7 +110,10 @@ impl State {
             Mishap::Echo { as_xml: true } => xml(
                 StatusCode::FORBIDDEN,
                 "Error",
-                &format!("<Code>AccessDenied</Code><Message>{0}</Message><Token-0>{0}</Token-0>", escape(&call.echo())),
+                &format!(
+                    "<Code>AccessDenied</Code><Message>{0}</Message><Token-0>{0}</Token-0>",
+                    escape(&call.echo())
+                ),
             ),
             Mishap::Echo { as_xml: false } => {
                 let mut reply = Reply::new(call.echo().into());
@@ -101,13 +130,19 @@ impl State {
 
     /// Reads an object, which takes a pending copy to it one step further.
     pub(super) fn poll(&mut self, call: &Call) -> Reply {
-        let Some(copy) = self.copies.get_mut(&call.path) else { return self.get(call) };
+        let Some(copy) = self.copies.get_mut(&call.path) else {
+            return self.get(call);
+        };
         if copy.polls_left > 0 {
             copy.polls_left -= 1;
             return with_copy_status(self.get(call), "pending");
         }
         let outcome = copy.outcome;
-        if let Some(copy) = self.copies.remove(&call.path).filter(|_| outcome == "success") {
+        if let Some(copy) = self
+            .copies
+            .remove(&call.path)
+            .filter(|_| outcome == "success")
+        {
             self.store(&call.path, copy.content);
         }
         with_copy_status(self.get(call), outcome)
@@ -115,6 +150,8 @@ impl State {
 }
 
 pub(super) fn with_copy_status(mut reply: Reply, status: &'static str) -> Reply {
-    reply.headers_mut().insert("x-ms-copy-status", HeaderValue::from_static(status));
+    reply
+        .headers_mut()
+        .insert("x-ms-copy-status", HeaderValue::from_static(status));
     reply
 }

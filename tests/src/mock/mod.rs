@@ -120,27 +120,47 @@ impl Drop for MockStore {
 impl MockStore {
     pub async fn start(behaviour: Behaviour) -> Self {
         let socket = tokio::net::TcpSocket::new_v4().expect("a socket");
-        socket.bind(([127, 0, 0, 1], 0).into()).expect("a free port");
+        socket
+            .bind(([127, 0, 0, 1], 0).into())
+            .expect("a free port");
         let listener = socket.listen(4096).expect("to listen");
         let endpoint = format!("http://{}", listener.local_addr().expect("an address"));
-        let state = Arc::new(Mutex::new(State { behaviour, ..State::default() }));
+        let state = Arc::new(Mutex::new(State {
+            behaviour,
+            ..State::default()
+        }));
         let shared = Arc::clone(&state);
         let respond = async move |method: Method, uri: Uri, headers: HeaderMap, body: Bytes| {
-            let path = percent_decode_str(uri.path().trim_start_matches('/')).decode_utf8_lossy().into_owned();
-            let query = url::form_urlencoded::parse(uri.query().unwrap_or("").as_bytes()).into_owned().collect();
+            let path = percent_decode_str(uri.path().trim_start_matches('/'))
+                .decode_utf8_lossy()
+                .into_owned();
+            let query = url::form_urlencoded::parse(uri.query().unwrap_or("").as_bytes())
+                .into_owned()
+                .collect();
             let began = tokio::time::Instant::now();
-            let (reply, delay) = shared.lock().serve(Call { method, path, query, headers, body });
+            let (reply, delay) = shared.lock().serve(Call {
+                method,
+                path,
+                query,
+                headers,
+                body,
+            });
             if !delay.is_zero() {
                 tokio::time::sleep_until(began + delay).await;
             }
             reply
         };
-        let app = axum::Router::new().fallback(respond).layer(axum::extract::DefaultBodyLimit::disable());
-        let server =
-            tokio::spawn(
-                async move { _ = axum::serve(listener.tap_io(|stream| _ = stream.set_nodelay(true)), app).await },
-            );
-        Self { endpoint, state, server }
+        let app = axum::Router::new()
+            .fallback(respond)
+            .layer(axum::extract::DefaultBodyLimit::disable());
+        let server = tokio::spawn(async move {
+            _ = axum::serve(listener.tap_io(|stream| _ = stream.set_nodelay(true)), app).await
+        });
+        Self {
+            endpoint,
+            state,
+            server,
+        }
     }
 
     pub fn behave(&self, change: impl FnOnce(&mut Behaviour)) {
@@ -169,17 +189,25 @@ impl MockStore {
             ("AZURE_STORAGE_ENDPOINT", &self.endpoint),
             ("AZURE_ALLOW_HTTP", "true"),
         ];
-        pairs.map(|(name, value)| (name.into(), value.into())).into()
+        pairs
+            .map(|(name, value)| (name.into(), value.into()))
+            .into()
     }
 
     /// A client of the bucket `b`, as an application would make and register one.
     pub fn client(&self, dialect: Dialect) -> Arc<dyn ObjectStore> {
         if dialect == Dialect::Azure {
-            let builder = MicrosoftAzureBuilder::new().with_account("test").with_access_key("aHVudGVyMg==");
-            let builder = builder.with_endpoint(self.endpoint.clone()).with_allow_http(true);
+            let builder = MicrosoftAzureBuilder::new()
+                .with_account("test")
+                .with_access_key("aHVudGVyMg==");
+            let builder = builder
+                .with_endpoint(self.endpoint.clone())
+                .with_allow_http(true);
             Arc::new(builder.with_container_name("b").build().expect("a client"))
         } else {
-            let builder = AmazonS3Builder::new().with_access_key_id("test").with_secret_access_key("hunter2");
+            let builder = AmazonS3Builder::new()
+                .with_access_key_id("test")
+                .with_secret_access_key("hunter2");
             let builder = builder.with_endpoint(&self.endpoint).with_allow_http(true);
             Arc::new(builder.with_bucket_name("b").build().expect("a client"))
         }
@@ -190,21 +218,38 @@ impl MockStore {
         self.fill_class(paths, content.into(), "STANDARD");
     }
 
-    pub fn fill_class(&self, paths: impl IntoIterator<Item = String>, content: Bytes, class: &'static str) {
+    pub fn fill_class(
+        &self,
+        paths: impl IntoIterator<Item = String>,
+        content: Bytes,
+        class: &'static str,
+    ) {
         let mut state = self.state.lock();
         let object = state.object(content, class);
-        state.objects.extend(paths.into_iter().map(|path| (path.into(), Arc::clone(&object))));
+        state.objects.extend(
+            paths
+                .into_iter()
+                .map(|path| (path.into(), Arc::clone(&object))),
+        );
     }
 
     pub fn remove(&self, prefix: &str) {
-        self.state.lock().objects.retain(|path, _| !path.starts_with(prefix));
+        self.state
+            .lock()
+            .objects
+            .retain(|path, _| !path.starts_with(prefix));
     }
 
     /// The paths that start with a prefix, and their contents.
     pub fn contents(&self, prefix: &str) -> BTreeMap<String, Bytes> {
         let state = self.state.lock();
-        let found = state.objects.range(Box::<str>::from(prefix)..).take_while(|(path, _)| path.starts_with(prefix));
-        found.map(|(path, object)| (path.to_string(), object.content.clone())).collect()
+        let found = state
+            .objects
+            .range(Box::<str>::from(prefix)..)
+            .take_while(|(path, _)| path.starts_with(prefix));
+        found
+            .map(|(path, object)| (path.to_string(), object.content.clone()))
+            .collect()
     }
 
     /// How many uploads are begun, and neither completed nor aborted.
@@ -214,8 +259,14 @@ impl MockStore {
 
     /// The prefixes below `prefix` that were listed since requests were last taken.
     pub fn take_listings(&self, prefix: &str) -> Vec<String> {
-        let listings = self.take_requests().into_iter().filter(|request| request.verb == "LIST");
-        listings.map(|request| request.path).filter(|path| path.starts_with(prefix)).collect()
+        let listings = self
+            .take_requests()
+            .into_iter()
+            .filter(|request| request.verb == "LIST");
+        listings
+            .map(|request| request.path)
+            .filter(|path| path.starts_with(prefix))
+            .collect()
     }
 
     /// The requests since the last call.
@@ -225,13 +276,19 @@ impl MockStore {
 }
 
 fn xml(status: StatusCode, root: &str, inner: &str) -> Reply {
-    let mut reply = Reply::new(format!("<?xml version=\"1.0\" encoding=\"UTF-8\"?><{root}>{inner}</{root}>").into());
+    let mut reply = Reply::new(
+        format!("<?xml version=\"1.0\" encoding=\"UTF-8\"?><{root}>{inner}</{root}>").into(),
+    );
     *reply.status_mut() = status;
     reply
 }
 
 fn refusal(status: StatusCode, code: &str) -> Reply {
-    xml(status, "Error", &format!("<Code>{code}</Code><Message>{code}</Message>"))
+    xml(
+        status,
+        "Error",
+        &format!("<Code>{code}</Code><Message>{code}</Message>"),
+    )
 }
 
 fn hash(value: impl Hash) -> u64 {
@@ -259,10 +316,19 @@ impl Call {
 
     /// The path that a copy reads. Azure gives it as a URL.
     fn copy_source(&self) -> Option<String> {
-        let names = ["x-amz-copy-source", "x-goog-copy-source", "x-ms-copy-source"];
+        let names = [
+            "x-amz-copy-source",
+            "x-goog-copy-source",
+            "x-ms-copy-source",
+        ];
         let source = names.iter().find_map(|name| self.header(name))?;
-        let path = url::Url::parse(source).map_or_else(|_| source.to_owned(), |url| url.path().to_owned());
-        Some(percent_decode_str(path.trim_start_matches('/')).decode_utf8_lossy().into_owned())
+        let path =
+            url::Url::parse(source).map_or_else(|_| source.to_owned(), |url| url.path().to_owned());
+        Some(
+            percent_decode_str(path.trim_start_matches('/'))
+                .decode_utf8_lossy()
+                .into_owned(),
+        )
     }
 }
 
@@ -275,29 +341,50 @@ impl State {
 
     fn object(&self, content: Bytes, class: &'static str) -> Arc<Object> {
         // FNV-1a, which is the same in every build, so that a stored fixture's ETags stay true.
-        let digest = content.iter().fold(0x6c62_272e_07bb_0142_62b8_2175_6295_c58d_u128, |digest, &byte| {
-            (digest ^ u128::from(byte)).wrapping_mul((1 << 88) + 0x13b)
-        });
+        let digest = content.iter().fold(
+            0x6c62_272e_07bb_0142_62b8_2175_6295_c58d_u128,
+            |digest, &byte| (digest ^ u128::from(byte)).wrapping_mul((1 << 88) + 0x13b),
+        );
         let etag = if matches!(self.behaviour.dialect, Dialect::Oss | Dialect::VersionedOss) {
             format!("\"{digest:032X}\"")
         } else {
             format!("\"{digest:032x}\"")
         };
         let now = Utc::now();
-        let modified = (now.format("%FT%T%.3fZ").to_string(), now.format("%a, %d %b %Y %T GMT").to_string());
-        Arc::new(Object { content, etag, modified, class })
+        let modified = (
+            now.format("%FT%T%.3fZ").to_string(),
+            now.format("%a, %d %b %Y %T GMT").to_string(),
+        );
+        Arc::new(Object {
+            content,
+            etag,
+            modified,
+            class,
+        })
     }
 
     fn serve(&mut self, call: Call) -> (Reply, Duration) {
-        let Behaviour { latency, throttle_every, is_read_only, .. } = self.behaviour;
+        let Behaviour {
+            latency,
+            throttle_every,
+            is_read_only,
+            ..
+        } = self.behaviour;
         let is_list = call.is_list();
         let verb = if is_list {
             "LIST"
         } else {
-            ["GET", "HEAD", "PUT", "POST"].into_iter().find(|verb| call.method == *verb).unwrap_or("DELETE")
+            ["GET", "HEAD", "PUT", "POST"]
+                .into_iter()
+                .find(|verb| call.method == *verb)
+                .unwrap_or("DELETE")
         };
         let path = if is_list {
-            format!("{}/{}", call.bucket(), call.parameter("prefix").unwrap_or(""))
+            format!(
+                "{}/{}",
+                call.bucket(),
+                call.parameter("prefix").unwrap_or("")
+            )
         } else {
             call.path.clone()
         };
@@ -312,15 +399,22 @@ impl State {
             return (reply, latency.write);
         }
         match verb {
-            _ if throttle_every.is_some_and(|every| self.served.is_multiple_of(every)) => {
-                (refusal(StatusCode::SERVICE_UNAVAILABLE, "SlowDown"), latency.read)
-            }
+            _ if throttle_every.is_some_and(|every| self.served.is_multiple_of(every)) => (
+                refusal(StatusCode::SERVICE_UNAVAILABLE, "SlowDown"),
+                latency.read,
+            ),
             "LIST" => {
                 let (reply, entries) = self.list(&call);
-                (reply, latency.read + latency.list.saturating_sub(latency.read) * entries / 1000)
+                (
+                    reply,
+                    latency.read + latency.list.saturating_sub(latency.read) * entries / 1000,
+                )
             }
             "GET" | "HEAD" => (self.poll(&call), latency.read),
-            _ if is_read_only => (refusal(StatusCode::FORBIDDEN, "AccessDenied"), latency.write),
+            _ if is_read_only => (
+                refusal(StatusCode::FORBIDDEN, "AccessDenied"),
+                latency.write,
+            ),
             _ => (self.change(&call), latency.write),
         }
     }

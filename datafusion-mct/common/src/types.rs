@@ -1,0 +1,278 @@
+//! Hive's column types and their Arrow forms.
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{
+    DataType, Field, FieldRef, Fields, Schema, SchemaRef, TimeUnit,
+};
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::name::quote_identifier;
+use crate::error::{Result, bail};
+
+/// How deeply ARRAY, MAP and STRUCT may nest in a column's type.
+pub const MAX_TYPE_DEPTH: usize = 24;
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ColumnType {
+    Boolean,
+    Tinyint,
+    Smallint,
+    Int,
+    Bigint,
+    Float,
+    Double,
+    Decimal(u8, i8),
+    String,
+    Varchar(u32),
+    Char(u32),
+    Binary,
+    Date,
+    Datetime,
+    Timestamp,
+    TimestampNanos,
+    Array(Box<ColumnType>),
+    Map(Box<ColumnType>, Box<ColumnType>),
+    Struct(Vec<Column>),
+    /// A type of the application's that none of Hive's is, such as `UInt64`. No warehouse stores one.
+    Arrow(DataType),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Column {
+    pub name: String,
+    #[serde(rename = "type")]
+    pub kind: ColumnType,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub comment: Option<String>,
+}
+
+impl Column {
+    pub fn new(name: &str, kind: ColumnType) -> Self {
+        Self {
+            name: name.to_lowercase(),
+            kind,
+            comment: None,
+        }
+    }
+
+    pub fn from_arrow(field: &Field) -> Result<Self> {
+        let kind = ColumnType::from_arrow(field.data_type());
+        Ok(Self::new(
+            field.name(),
+            kind.map_err(|e| e.about(format!("column {}", field.name())))?,
+        ))
+    }
+
+    /// The column with just this field's name, in its own case, and type.
+    pub fn exactly(field: &Field) -> Self {
+        Self {
+            name: field.name().clone(),
+            kind: ColumnType::exactly(field.data_type()),
+            comment: None,
+        }
+    }
+
+    pub fn field(&self) -> Field {
+        Field::new(&self.name, self.kind.arrow(), true)
+    }
+}
+
+pub fn arrow_schema<'a>(columns: impl IntoIterator<Item = &'a Column>) -> SchemaRef {
+    Arc::new(Schema::new(
+        columns.into_iter().map(Column::field).collect_vec(),
+    ))
+}
+
+impl ColumnType {
+    /// The Arrow type of a table's column.
+    pub fn arrow(&self) -> DataType {
+        if self.is_text() {
+            DataType::Utf8View
+        } else {
+            self.nested_arrow()
+        }
+    }
+
+    /// The Arrow type inside a list, map or struct, where DataFusion's functions expect plain strings.
+    pub fn nested_arrow(&self) -> DataType {
+        match self {
+            Self::Boolean => DataType::Boolean,
+            Self::Tinyint => DataType::Int8,
+            Self::Smallint => DataType::Int16,
+            Self::Int => DataType::Int32,
+            Self::Bigint => DataType::Int64,
+            Self::Float => DataType::Float32,
+            Self::Double => DataType::Float64,
+            Self::Decimal(precision, scale) => DataType::Decimal128(*precision, *scale),
+            Self::String | Self::Varchar(_) | Self::Char(_) => DataType::Utf8,
+            Self::Binary => DataType::Binary,
+            Self::Date => DataType::Date32,
+            Self::Datetime => DataType::Timestamp(TimeUnit::Millisecond, None),
+            Self::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, None),
+            Self::TimestampNanos => DataType::Timestamp(TimeUnit::Nanosecond, None),
+            Self::Array(item) => DataType::new_list(item.nested_arrow(), true),
+            Self::Map(key, value) => DataType::Map(
+                Self::map_entries(key.nested_arrow(), value.nested_arrow()),
+                false,
+            ),
+            Self::Struct(members) => DataType::Struct(Self::struct_fields(members)),
+            Self::Arrow(data_type) => data_type.clone(),
+        }
+    }
+
+    pub fn map_entries(key: DataType, value: DataType) -> FieldRef {
+        let pair = vec![
+            Field::new("key", key, false),
+            Field::new("value", value, true),
+        ];
+        Arc::new(Field::new_struct("entries", pair, false))
+    }
+
+    pub fn struct_fields(members: &[Column]) -> Fields {
+        members
+            .iter()
+            .map(|member| Field::new(&member.name, member.kind.nested_arrow(), true))
+            .collect()
+    }
+
+    /// The narrowest type that holds every value of an Arrow type.
+    pub fn from_arrow(data_type: &DataType) -> Result<Self> {
+        use DataType as A;
+        let nested = |field: &Field| Self::from_arrow(field.data_type()).map(Box::new);
+        Ok(match data_type {
+            A::Boolean => Self::Boolean,
+            A::Int8 => Self::Tinyint,
+            A::Int16 | A::UInt8 => Self::Smallint,
+            A::Int32 | A::UInt16 => Self::Int,
+            A::Int64 | A::UInt32 => Self::Bigint,
+            A::UInt64 => Self::Decimal(20, 0),
+            A::Float16 | A::Float32 => Self::Float,
+            A::Float64 => Self::Double,
+            A::Decimal32(p, s) | A::Decimal64(p, s) | A::Decimal128(p, s) | A::Decimal256(p, s) => {
+                if *p <= 38 && *s >= 0 {
+                    Self::Decimal(*p, *s)
+                } else {
+                    Self::String
+                }
+            }
+            A::Null | A::Utf8 | A::LargeUtf8 | A::Utf8View | A::Time32(_) | A::Time64(_) => {
+                Self::String
+            }
+            A::Binary | A::LargeBinary | A::BinaryView | A::FixedSizeBinary(_) => Self::Binary,
+            A::Date32 | A::Date64 => Self::Date,
+            A::Timestamp(TimeUnit::Nanosecond, _) => Self::TimestampNanos,
+            A::Timestamp(..) => Self::Timestamp,
+            A::Dictionary(_, values) => Self::from_arrow(values)?,
+            A::List(item) | A::LargeList(item) | A::FixedSizeList(item, _) => {
+                Self::Array(nested(item)?)
+            }
+            A::Map(entries, _) => match entries.data_type() {
+                A::Struct(pair) if pair.len() == 2 => {
+                    Self::Map(nested(&pair[0])?, nested(&pair[1])?)
+                }
+                _ => bail!(Invalid, "a map needs a key and a value"),
+            },
+            A::Struct(fields) => Self::Struct(
+                fields
+                    .iter()
+                    .map(|field| Column::from_arrow(field))
+                    .try_collect()?,
+            ),
+            other => bail!(Invalid, "a table can't hold the type {other}"),
+        })
+    }
+
+    /// The type whose [`Self::arrow`] is this one. It is one of Hive's where there is one.
+    pub fn exactly(data_type: &DataType) -> Self {
+        match Self::from_arrow(data_type) {
+            Ok(hive) if hive.arrow() == *data_type => hive,
+            _ => Self::Arrow(data_type.clone()),
+        }
+    }
+
+    /// Whether it is one of Hive's string types, whose Arrow type is `Utf8View`.
+    pub fn is_text(&self) -> bool {
+        matches!(self, Self::String | Self::Varchar(_) | Self::Char(_))
+    }
+
+    pub fn is_nested(&self) -> bool {
+        match self {
+            Self::Array(_) | Self::Map(..) | Self::Struct(_) => true,
+            Self::Arrow(data_type) => data_type.is_nested(),
+            _ => false,
+        }
+    }
+
+    /// Whether minimums and maximums are kept for it.
+    pub fn is_ordered(&self) -> bool {
+        match self {
+            Self::Arrow(data_type) => {
+                data_type.is_integer()
+                    || data_type.is_string()
+                    || matches!(data_type, DataType::Timestamp(..))
+            }
+            _ => !self.is_nested() && *self != Self::Binary,
+        }
+    }
+
+    /// The levels of ARRAY, MAP and STRUCT in it.
+    pub fn depth(&self) -> usize {
+        match self {
+            Self::Array(item) => 1 + item.depth(),
+            Self::Map(_, value) => 1 + value.depth(),
+            Self::Struct(members) => {
+                1 + members
+                    .iter()
+                    .map(|member| member.kind.depth())
+                    .max()
+                    .unwrap_or(0)
+            }
+            _ => 0,
+        }
+    }
+}
+
+impl fmt::Display for ColumnType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Boolean => "boolean",
+            Self::Tinyint => "tinyint",
+            Self::Smallint => "smallint",
+            Self::Int => "int",
+            Self::Bigint => "bigint",
+            Self::Float => "float",
+            Self::Double => "double",
+            Self::String => "string",
+            Self::Binary => "binary",
+            Self::Date => "date",
+            Self::Datetime => "datetime",
+            Self::Timestamp => "timestamp",
+            Self::TimestampNanos => "timestamp(9)",
+            Self::Arrow(data_type) => return write!(f, "{data_type}"),
+            Self::Decimal(precision, scale) => return write!(f, "decimal({precision},{scale})"),
+            Self::Varchar(length) => return write!(f, "varchar({length})"),
+            Self::Char(length) => return write!(f, "char({length})"),
+            Self::Array(item) => return write!(f, "array<{item}>"),
+            Self::Map(key, value) => return write!(f, "map<{key},{value}>"),
+            Self::Struct(members) => {
+                let members = members
+                    .iter()
+                    .map(|m| format!("{}:{}", quote_identifier(&m.name), m.kind));
+                return write!(f, "struct<{}>", members.format(","));
+            }
+        })
+    }
+}
+
+pub fn ticks_per_second(unit: TimeUnit) -> i64 {
+    match unit {
+        TimeUnit::Second => 1,
+        TimeUnit::Millisecond => 1000,
+        TimeUnit::Microsecond => 1_000_000,
+        TimeUnit::Nanosecond => 1_000_000_000,
+    }
+}

@@ -1,0 +1,47 @@
+//! Turns a footer's bounds into bounds of a table's column.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::Int64Array;
+use datafusion::arrow::compute::kernels::cmp::gt;
+use datafusion::arrow::datatypes::DataType;
+use mct_common::bounds::ColumnBounds;
+use mct_common::types::ColumnType;
+
+use super::value::conform;
+
+/// The bounds in the declared type. One that can't be true discredits them all, whoever wrote it.
+pub(super) fn conformed(
+    bounds: ColumnBounds,
+    rows: &Int64Array,
+    kind: &ColumnType,
+) -> Option<ColumnBounds> {
+    let typed = |bound| conform(bound, kind, &Arc::default()).ok();
+    let min = typed(&bounds.min)?;
+    let max = typed(&bounds.max)?;
+    let mut counts = bounds.nulls.iter().zip(rows.values());
+    let counts_fit =
+        counts.all(|(nulls, &rows)| nulls.is_none_or(|nulls| (0..=rows).contains(&nulls)));
+    (counts_fit && gt(&min, &max).ok()?.true_count() == 0).then_some(ColumnBounds {
+        min,
+        max,
+        nulls: bounds.nulls,
+    })
+}
+
+/// Whether conversion maps every value, and in order, so that converted bounds still hold.
+pub(super) fn keeps_order_and_nulls(source: &DataType, kind: &ColumnType) -> bool {
+    match (source, kind.arrow()) {
+        (source, DataType::Utf8View) => source.is_string() && *kind == ColumnType::String,
+        (DataType::Timestamp(from, _), DataType::Timestamp(to, _)) => {
+            *from >= to || *kind != ColumnType::TimestampNanos
+        }
+        (DataType::Decimal128(digits, scale), DataType::Decimal128(to_digits, to_scale)) => {
+            *scale == to_scale && *digits <= to_digits
+        }
+        (source, target) if source.is_signed_integer() && target.is_signed_integer() => {
+            source.primitive_width() <= target.primitive_width()
+        }
+        (source, target) => *source == target && kind.is_ordered(),
+    }
+}

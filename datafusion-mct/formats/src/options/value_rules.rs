@@ -1,0 +1,71 @@
+//! What a table's properties say about single values.
+
+use mct_common::error::{Result, bail, quoted};
+use mct_common::properties::{Properties, keys};
+
+/// How single values are read, in every format.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct ValueRules {
+    pub bad_is_null: bool,
+    /// Extra spellings of dates and times, in chrono's notation.
+    pub time_formats: Vec<String>,
+    /// The values are being inserted: a float may be rounded, and no field of a struct may be dropped.
+    pub is_insert: bool,
+}
+
+impl ValueRules {
+    pub fn parse(properties: &Properties) -> Result<Self> {
+        let patterns = properties
+            .get(keys::TIME_FORMATS)
+            .into_iter()
+            .flat_map(|list| list.split(','));
+        Ok(Self {
+            is_insert: false,
+            bad_is_null: properties
+                .choice(&[keys::BAD_VALUE], &[("error", false), ("null", true)])?
+                .unwrap_or(false),
+            time_formats: patterns
+                .map(|pattern| chrono_pattern(pattern.trim()))
+                .collect::<Result<_>>()?,
+        })
+    }
+}
+
+/// Translates a Java date pattern. Hive's `millis` stays as it is.
+fn chrono_pattern(java: &str) -> Result<String> {
+    if java == "millis" {
+        return Ok(java.into());
+    }
+    let mut pattern = String::new();
+    let mut literal = false;
+    for (count, c) in itertools::Itertools::dedup_with_count(java.chars()) {
+        match (c, count) {
+            ('\'', 1) => literal = !literal,
+            ('%', _) => pattern += &"%%".repeat(count),
+            _ if literal || !c.is_ascii_alphabetic() => {
+                pattern.extend(std::iter::repeat_n(c, count))
+            }
+            ('S', _) if pattern.ends_with('.') => pattern.replace_range(pattern.len() - 1.., "%.f"),
+            ('y' | 'u', 2) => pattern += "%y",
+            ('y' | 'u', _) => pattern += "%Y",
+            ('M', ..=2) => pattern += "%m",
+            ('M', _) => pattern += "%B",
+            ('d', _) => pattern += "%d",
+            ('E', _) => pattern += "%A",
+            ('H', _) => pattern += "%H",
+            ('h', _) => pattern += "%I",
+            ('a', _) => pattern += "%p",
+            ('m', _) => pattern += "%M",
+            ('s', _) => pattern += "%S",
+            ('S', 3 | 6 | 9) => pattern += &format!("%{count}f"),
+            ('X' | 'Z' | 'x', _) => pattern += "%#z",
+            _ => bail!(
+                Invalid,
+                "'{}' has the pattern letter {c}, which is not supported, in {}",
+                keys::TIME_FORMATS,
+                quoted(java)
+            ),
+        }
+    }
+    Ok(pattern)
+}

@@ -1,0 +1,12 @@
+//! One set of rules for turning a value, from any format, into a column's declared type.
+
+mod builder;
+pub(super) mod calendar;
+mod conform;
+pub(super) mod parse;
+mod spelling;
+
+pub use builder::ColumnBuilder;
+pub(super) use builder::{Misfit, Parts, list_array, map_array, without_padding};
+pub use conform::conform;
+pub use spelling::Spelling;

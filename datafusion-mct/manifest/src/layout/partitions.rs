@@ -1,0 +1,200 @@
+//! Hive's `key=value` folders.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array};
+use datafusion::arrow::compute::take;
+use mct_common::error::{Error, Result, bail, quoted};
+use mct_common::properties::keys;
+use mct_common::types::{Column, arrow_schema};
+use mct_formats::options::{FileSpec, ValueRules};
+use mct_formats::{ColumnBuilder, Spelling};
+use mct_storage::FileList;
+use percent_encoding::percent_decode_str;
+
+/// The folder value that stands for NULL.
+pub const DEFAULT_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
+
+#[derive(Debug, Clone)]
+pub struct Layout {
+    pub keys: Vec<Column>,
+    rules: Arc<ValueRules>,
+}
+
+/// The partition values of some files, held once for each run of files in one partition.
+#[derive(Debug, Clone)]
+pub struct PartitionValues {
+    pub partitions: RecordBatch,
+    /// For each file, its row in `partitions`.
+    pub of_file: UInt32Array,
+}
+
+impl PartitionValues {
+    /// One key's value for each file.
+    pub fn column(&self, key: usize) -> Result<ArrayRef> {
+        Ok(take(self.partitions.column(key), &self.of_file, None)?)
+    }
+}
+
+/// The key, in lower case, and the decoded value of a `key=value` folder.
+pub fn split_segment(segment: &str) -> Option<(String, Cow<'_, str>)> {
+    let (key, value) = segment.split_once('=')?;
+    Some((unescape(key).to_lowercase(), unescape(value)))
+}
+
+/// Hive reads each `%XX` as one character, which matters only where they are not UTF-8.
+fn unescape(text: &str) -> Cow<'_, str> {
+    percent_decode_str(text)
+        .decode_utf8()
+        .unwrap_or_else(|_| percent_decode_str(text).map(char::from).collect())
+}
+
+fn escape(text: &str, out: &mut String) {
+    for c in text.chars() {
+        if c.is_ascii_control() || "\"#%'*/:=?\\{[]^".contains(c) {
+            _ = write!(out, "%{:02X}", c as u8);
+        } else {
+            out.push(c);
+        }
+    }
+}
+
+impl Layout {
+    pub fn new(table: FileSpec<'_>) -> Result<Self> {
+        Ok(Self {
+            keys: table.partition_columns.to_vec(),
+            rules: Arc::new(table.value_rules()?),
+        })
+    }
+
+    /// The same layout, cut to its first keys.
+    pub fn first(&self, keys: usize) -> Self {
+        Self {
+            keys: self.keys[..keys].into(),
+            rules: Arc::clone(&self.rules),
+        }
+    }
+
+    /// Whether a folder at this depth is one of the declared key's.
+    pub fn is_partition(&self, depth: usize, segment: &str) -> bool {
+        self.keys
+            .get(depth)
+            .is_some_and(|key| split_segment(segment).is_some_and(|(name, _)| name == key.name))
+    }
+
+    pub fn has_same_folders(&self, other: &Self) -> bool {
+        self.keys
+            .iter()
+            .map(|key| &key.name)
+            .eq(other.keys.iter().map(|key| &key.name))
+    }
+
+    /// Whether a member lies where a write puts its files: directly in a partition's folder.
+    pub fn writes_beside(&self, key: &str) -> bool {
+        key.matches('/').count() == self.keys.len()
+    }
+
+    /// The part of a member's key that names its partition, with the last slash.
+    pub fn folder_of<'k>(&self, key: &'k str) -> &'k str {
+        let end = self
+            .keys
+            .len()
+            .checked_sub(1)
+            .and_then(|last| memchr::memchr_iter(b'/', key.as_bytes()).nth(last));
+        &key[..end.map_or(0, |end| end + 1)]
+    }
+
+    pub fn values(&self, files: &FileList) -> Result<PartitionValues> {
+        let mut folders: Vec<&str> = Vec::new();
+        let of_file = if self.keys.is_empty() {
+            folders.push("");
+            UInt32Array::from_value(0, files.len())
+        } else {
+            UInt32Array::from_iter_values(files.keys().map(|key| {
+                if !folders.last().is_some_and(|folder| key.starts_with(folder)) {
+                    folders.push(self.folder_of(key));
+                }
+                folders.len() as u32 - 1
+            }))
+        };
+        Ok(PartitionValues {
+            partitions: self.parse(&folders)?,
+            of_file,
+        })
+    }
+
+    /// One row for each partition folder.
+    pub fn parse(&self, folders: &[impl AsRef<str>]) -> Result<RecordBatch> {
+        let mut builders: Vec<_> = self
+            .keys
+            .iter()
+            .map(|key| ColumnBuilder::new(&key.kind, &self.rules))
+            .collect();
+        for folder in folders.iter().map(AsRef::as_ref) {
+            let mut values = folder
+                .split('/')
+                .map(|segment| segment.split_once('=').map(|(_, value)| unescape(value)));
+            for builder in &mut builders {
+                match values.next().flatten().filter(|value| value != DEFAULT_PARTITION) {
+                    None => builder.push_null(),
+                    Some(value) => builder.push_text(value.as_bytes()).map_err(|misfit| {
+                        let advice = format!(
+                            "Move the folder, or set '{}' = 'null' to read it as the NULL partition",
+                            keys::BAD_VALUE
+                        );
+                        Error::from(misfit).about(format!("the partition folder {}", quoted(folder))).advise(advice)
+                    })?,
+                }
+            }
+        }
+        let columns = builders
+            .iter_mut()
+            .map(ColumnBuilder::finish)
+            .collect::<Result<_>>()?;
+        Ok(RecordBatch::try_new_with_options(
+            arrow_schema(&self.keys),
+            columns,
+            &RecordBatchOptions::new().with_row_count(Some(folders.len())),
+        )?)
+    }
+
+    /// The folder that Hive would write these values to. As there, the empty string goes where NULL does.
+    pub fn folder_for(&self, values: &[ArrayRef], row: usize) -> Result<String> {
+        self.spell(values, row, DEFAULT_PARTITION)
+    }
+
+    /// One spelling for all the folders that hold these values. Here `key=` is a partition of its own.
+    pub fn partition_name(&self, values: &[ArrayRef], row: usize) -> Result<String> {
+        self.spell(values, row, "")
+    }
+
+    fn spell(&self, values: &[ArrayRef], row: usize, empty_string: &str) -> Result<String> {
+        const LONGEST_NAME: usize = 255;
+        let mut folder = String::new();
+        for (key, values) in self.keys.iter().zip(values) {
+            let (start, mut text) = (folder.len(), Vec::new());
+            if values.is_valid(row) {
+                Spelling::for_table(values, &self.rules)?.write(row, &mut text)?;
+            }
+            escape(&key.name, &mut folder);
+            folder.push('=');
+            match &text[..] {
+                _ if values.is_null(row) => folder.push_str(DEFAULT_PARTITION),
+                [] => folder.push_str(empty_string),
+                text => escape(&String::from_utf8_lossy(text), &mut folder),
+            }
+            if folder.len() - start > LONGEST_NAME {
+                bail!(
+                    BadData,
+                    "the value {} of {} makes a folder name of more than {LONGEST_NAME} bytes",
+                    quoted(text),
+                    key.name
+                );
+            }
+            folder.push('/');
+        }
+        Ok(folder)
+    }
+}

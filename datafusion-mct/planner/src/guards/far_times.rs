@@ -1,0 +1,158 @@
+//! DataFusion turns times into nanoseconds, which end in the year 2262, in a CAST and where a date meets a timestamp.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, TimeUnit};
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{Column, Result, internal_err};
+use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
+use datafusion::logical_expr::utils::merge_schema;
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, ScalarFunctionArgs,
+    ScalarUDF, ScalarUDFImpl, Signature, Volatility, cast, try_cast,
+};
+
+use super::time_operands::{is_coarse_timestamp, share_unit_with_date};
+use super::{has_expr, rewrite_exprs};
+
+/// `mct_timestamp(value, is_lenient)` is a CAST, or a TRY_CAST, to TIMESTAMP. The unit depends on the value's type.
+pub const TO_TIMESTAMP: &str = "mct_timestamp";
+
+pub(super) const MICROS: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
+
+pub(super) fn function() -> Arc<ScalarUDF> {
+    Arc::new(ToTimestamp(Signature::any(2, Volatility::Immutable)).into())
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct ToTimestamp(Signature);
+
+impl ScalarUDFImpl for ToTimestamp {
+    fn name(&self) -> &str {
+        TO_TIMESTAMP
+    }
+
+    /// A CAST is named after what it casts.
+    fn schema_name(&self, args: &[Expr]) -> Result<String> {
+        Ok(args
+            .first()
+            .map(|value| value.schema_name().to_string())
+            .unwrap_or_default())
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.0
+    }
+
+    fn return_type(&self, types: &[DataType]) -> Result<DataType> {
+        let has_nanos = matches!(types[0], DataType::Timestamp(TimeUnit::Nanosecond, _));
+        let counts_nanos = types[0].is_numeric() && types[0] != DataType::Int64;
+        Ok(if has_nanos || counts_nanos {
+            DataType::Timestamp(TimeUnit::Nanosecond, None)
+        } else {
+            MICROS
+        })
+    }
+
+    fn invoke_with_args(&self, _: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        internal_err!("{TO_TIMESTAMP} should have become a cast")
+    }
+
+    fn simplify(
+        &self,
+        mut args: Vec<Expr>,
+        context: &SimplifyContext,
+    ) -> Result<ExprSimplifyResult> {
+        let convert = if args.pop() == Some(datafusion::prelude::lit(true)) {
+            try_cast
+        } else {
+            cast
+        };
+        let mut value = args.swap_remove(0);
+        let source = context.get_data_type(&value)?;
+        // As in DataFusion's own CAST, a BIGINT counts seconds.
+        if source == DataType::Int64 {
+            value = convert(value, DataType::Timestamp(TimeUnit::Second, None));
+        }
+        Ok(ExprSimplifyResult::Simplified(convert(
+            value,
+            self.return_type(&[source])?,
+        )))
+    }
+}
+
+/// Gives a date the unit of the timestamps that it meets in a UNION, an IN or a join's keys.
+pub(super) fn keep_unit(mut plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    if let LogicalPlan::Join(join) = &mut plan {
+        let schema = merge_schema(&[&join.left, &join.right]);
+        for (left, right) in &mut join.on {
+            share_unit_with_date(left, right, &schema);
+        }
+    }
+    if let LogicalPlan::Union(union) = &plan {
+        let type_at = |input: &Arc<LogicalPlan>, at| input.schema().field(at).data_type().clone();
+        let target = |at| {
+            union
+                .inputs
+                .iter()
+                .map(|input| type_at(input, at))
+                .find(is_coarse_timestamp)
+        };
+        let targets: Vec<_> = (0..union.schema.fields().len()).map(target).collect();
+        return plan.map_children(|input| with_dates_as(input, &targets));
+    }
+    if !has_expr(&plan, |expr| matches!(expr, Expr::InSubquery(_)))? {
+        return Ok(Transformed::no(plan));
+    }
+    let schema = merge_schema(&plan.inputs());
+    let rewrite = |expr: Expr| {
+        let Expr::InSubquery(mut test) = expr else {
+            return Ok(Transformed::no(expr));
+        };
+        let value = test.expr.get_type(&schema).ok();
+        let listed = test
+            .subquery
+            .subquery
+            .schema()
+            .fields()
+            .first()
+            .map(|field| field.data_type().clone());
+        match (value, listed) {
+            (Some(DataType::Date32), Some(listed)) if is_coarse_timestamp(&listed) => {
+                *test.expr = cast(std::mem::take(&mut *test.expr), listed);
+            }
+            (Some(value), Some(DataType::Date32)) if is_coarse_timestamp(&value) => {
+                let rows = Arc::unwrap_or_clone(test.subquery.subquery);
+                test.subquery.subquery = Arc::new(with_dates_as(rows, &[Some(value)])?.data);
+            }
+            _ => return Ok(Transformed::no(Expr::InSubquery(test))),
+        }
+        Ok(Transformed::yes(Expr::InSubquery(test)))
+    };
+    rewrite_exprs(plan, |expr| expr.transform_up(rewrite))
+}
+
+/// Casts each date column that has a target.
+fn with_dates_as(
+    plan: LogicalPlan,
+    targets: &[Option<DataType>],
+) -> Result<Transformed<LogicalPlan>> {
+    let (mut columns, mut changed) = (Vec::new(), false);
+    for (at, (relation, field)) in plan.schema().iter().enumerate() {
+        let column = Expr::Column(Column::from((relation, field)));
+        columns.push(match targets.get(at) {
+            Some(Some(target)) if *field.data_type() == DataType::Date32 => {
+                changed = true;
+                cast(column, target.clone()).alias_qualified(relation.cloned(), field.name())
+            }
+            _ => column,
+        });
+    }
+    if !changed {
+        return Ok(Transformed::no(plan));
+    }
+    LogicalPlanBuilder::from(plan)
+        .project(columns)?
+        .build()
+        .map(Transformed::yes)
+}

@@ -1,0 +1,255 @@
+//! DataFusion's `now`, `date_trunc` and `date_bin` work in nanoseconds, so they fail, or give NULL, past the year 2262.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, AsArray, Int64Array};
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::compute::kernels::numeric::{add, sub};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Int64Type, IntervalUnit, TimeUnit};
+use datafusion::common::{Result, ScalarValue, exec_err, internal_err};
+use datafusion::config::ConfigOptions;
+use datafusion::execution::SessionState;
+use datafusion::functions::datetime::date_bin::DateBinFunc;
+use datafusion::functions::datetime::date_trunc::DateTruncFunc;
+use datafusion::functions::datetime::now::NowFunc;
+use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
+use datafusion::logical_expr::sort_properties::{ExprProperties, SortProperties};
+use datafusion::logical_expr::type_coercion::functions::fields_with_udf;
+use datafusion::logical_expr::{
+    ColumnarValue, Documentation, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF,
+    ScalarUDFImpl, Signature, Volatility, lit,
+};
+use mct_common::types::ticks_per_second;
+
+use super::far_times::MICROS;
+
+/// The calendar repeats after 400 years, weekdays included.
+const CYCLE_SECONDS: i64 = 146_097 * 86_400;
+const CYCLE_MONTHS: i32 = 400 * 12;
+/// Within this of 1970, about 250 years, nanoseconds have room to spare.
+const NEAR_SECONDS: i64 = 8_000_000_000;
+/// Positions among the arguments.
+const TIME: usize = 1;
+const ORIGIN: usize = 2;
+
+/// Ours, for each of those functions that is still DataFusion's own.
+pub(super) fn replacements(state: &SessionState) -> Vec<Arc<ScalarUDF>> {
+    let replacement = |stock: &Arc<ScalarUDF>| -> Option<ScalarUDF> {
+        if stock.inner().is::<NowFunc>() {
+            return Some(Now(Arc::clone(stock)).into());
+        }
+        let signature = Signature::user_defined(Volatility::Immutable);
+        let rounds = stock.inner().is::<DateTruncFunc>() || stock.inner().is::<DateBinFunc>();
+        rounds.then(|| {
+            Rounding {
+                stock: Arc::clone(stock),
+                signature,
+            }
+            .into()
+        })
+    };
+    let functions = ["now", "date_trunc", "date_bin"]
+        .iter()
+        .filter_map(|name| state.scalar_functions().get(*name));
+    functions.filter_map(replacement).map(Arc::new).collect()
+}
+
+/// In microseconds, like the timestamps that it meets.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Now(Arc<ScalarUDF>);
+
+impl Now {
+    fn data_type(&self) -> Result<DataType> {
+        let stock = self.0.return_field_from_args(ReturnFieldArgs {
+            arg_fields: &[],
+            scalar_arguments: &[],
+        })?;
+        let DataType::Timestamp(_, zone) = stock.data_type() else {
+            return internal_err!("now() is no timestamp");
+        };
+        Ok(DataType::Timestamp(TimeUnit::Microsecond, zone.clone()))
+    }
+}
+
+impl ScalarUDFImpl for Now {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn aliases(&self) -> &[String] {
+        self.0.aliases()
+    }
+
+    fn documentation(&self) -> Option<&Documentation> {
+        self.0.documentation()
+    }
+
+    fn signature(&self) -> &Signature {
+        self.0.signature()
+    }
+
+    fn with_updated_config(&self, config: &ConfigOptions) -> Option<ScalarUDF> {
+        Some(Self(Arc::new(self.0.inner().with_updated_config(config)?)).into())
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        self.data_type()
+    }
+
+    fn return_field_from_args(&self, _: ReturnFieldArgs<'_>) -> Result<FieldRef> {
+        Ok(Arc::new(Field::new(self.name(), self.data_type()?, false)))
+    }
+
+    fn invoke_with_args(&self, args: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        self.0.invoke_with_args(args)
+    }
+
+    fn simplify(&self, args: Vec<Expr>, context: &SimplifyContext) -> Result<ExprSimplifyResult> {
+        Ok(match self.0.simplify(args, context)? {
+            ExprSimplifyResult::Simplified(Expr::Literal(now, _)) => {
+                ExprSimplifyResult::Simplified(lit(now.cast_to(&self.data_type()?)?))
+            }
+            other => other,
+        })
+    }
+}
+
+/// `date_trunc` or `date_bin`. A far time is moved near by whole cycles, rounded there, and moved back.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Rounding {
+    stock: Arc<ScalarUDF>,
+    signature: Signature,
+}
+
+/// The ticks by which a time can be moved without changing how it is rounded.
+fn cycle(step: &ColumnarValue, ticks_per_second: i64) -> Result<i64> {
+    const NANOS: i128 = 1_000_000_000;
+    let calendar = CYCLE_SECONDS * ticks_per_second;
+    let nanos = match step {
+        ColumnarValue::Scalar(ScalarValue::IntervalMonthDayNano(Some(step)))
+            if step.months == 0 =>
+        {
+            i128::from(step.days) * 86_400 * NANOS + i128::from(step.nanoseconds)
+        }
+        ColumnarValue::Scalar(ScalarValue::IntervalMonthDayNano(Some(step)))
+            if CYCLE_MONTHS % step.months != 0 =>
+        {
+            0
+        }
+        ColumnarValue::Scalar(ScalarValue::IntervalDayTime(_)) => 0,
+        _ => return Ok(calendar),
+    };
+    let nanos_a_tick = NANOS / i128::from(ticks_per_second);
+    match i64::try_from(nanos / nanos_a_tick) {
+        Ok(ticks @ 1..) if nanos % nanos_a_tick == 0 && ticks <= calendar => {
+            Ok(calendar / ticks * ticks)
+        }
+        _ => exec_err!(
+            "date_bin with this step is not supported for times more than 250 years from 1970"
+        ),
+    }
+}
+
+impl ScalarUDFImpl for Rounding {
+    fn name(&self) -> &str {
+        self.stock.name()
+    }
+
+    fn aliases(&self) -> &[String] {
+        self.stock.aliases()
+    }
+
+    fn documentation(&self) -> Option<&Documentation> {
+        self.stock.documentation()
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn coerce_types(&self, types: &[DataType]) -> Result<Vec<DataType>> {
+        let is_bin = self.stock.inner().is::<DateBinFunc>();
+        // DataFusion leaves the time its unit only if the other arguments are just as it wants them.
+        let field = |(at, given): (usize, &DataType)| {
+            let is_date = given.is_string() || matches!(given, DataType::Date32 | DataType::Date64);
+            let wanted = match (at, given) {
+                (0, _) if is_bin && given.is_string() => {
+                    DataType::Interval(IntervalUnit::MonthDayNano)
+                }
+                (TIME, _) if is_date => MICROS,
+                (ORIGIN, DataType::Timestamp(_, zone)) => {
+                    DataType::Timestamp(TimeUnit::Nanosecond, zone.clone())
+                }
+                _ => given.clone(),
+            };
+            Arc::new(Field::new("", wanted, true))
+        };
+        let fields: Vec<_> = types.iter().enumerate().map(field).collect();
+        Ok(fields_with_udf(&fields, &*self.stock)?
+            .iter()
+            .map(|field| field.data_type().clone())
+            .collect())
+    }
+
+    fn return_type(&self, types: &[DataType]) -> Result<DataType> {
+        self.stock.return_type(types)
+    }
+
+    fn return_field_from_args(&self, args: ReturnFieldArgs<'_>) -> Result<FieldRef> {
+        self.stock.return_field_from_args(args)
+    }
+
+    fn output_ordering(&self, inputs: &[ExprProperties]) -> Result<SortProperties> {
+        self.stock.output_ordering(inputs)
+    }
+
+    fn invoke_with_args(&self, mut args: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let data_type = args.args[TIME].data_type();
+        let ticks_per_second = match data_type {
+            DataType::Timestamp(unit, _) if unit != TimeUnit::Nanosecond => ticks_per_second(unit),
+            _ => return self.stock.invoke_with_args(args),
+        };
+        let rows = if matches!(args.args[TIME], ColumnarValue::Scalar(_)) {
+            None
+        } else {
+            Some(args.number_rows)
+        };
+        let ticks = cast(
+            &args.args[TIME].to_array(rows.unwrap_or(1))?,
+            &DataType::Int64,
+        )?;
+        let is_far = |tick: i64| tick.saturating_abs() > NEAR_SECONDS * ticks_per_second;
+        if !ticks
+            .as_primitive::<Int64Type>()
+            .iter()
+            .flatten()
+            .any(is_far)
+        {
+            return self.stock.invoke_with_args(args);
+        }
+        let cycle = cycle(&args.args[0], ticks_per_second)?;
+        let to_near = |tick: i64| {
+            if is_far(tick) {
+                tick.saturating_add(cycle / 2).div_euclid(cycle) * cycle
+            } else {
+                0
+            }
+        };
+        let shifts: Int64Array = ticks.as_primitive::<Int64Type>().unary(to_near);
+        args.args[TIME] = cast(&sub(&ticks, &shifts)?, &data_type)?.into();
+        let return_type = args.return_type().clone();
+        let rounded: ArrayRef = self
+            .stock
+            .invoke_with_args(args)?
+            .into_array(shifts.len())?;
+        let moved_back = cast(
+            &add(&cast(&rounded, &DataType::Int64)?, &shifts)?,
+            &return_type,
+        )?;
+        Ok(if rows.is_some() {
+            moved_back.into()
+        } else {
+            ScalarValue::try_from_array(&moved_back, 0)?.into()
+        })
+    }
+}

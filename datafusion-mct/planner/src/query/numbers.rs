@@ -1,0 +1,106 @@
+//! Keeps a literal's digits. DataFusion reads `0.1` as a DOUBLE, which has too few for some.
+
+use datafusion::sql::sqlparser::ast::{self, ExactNumberInfo};
+
+use crate::guards::as_decimal;
+
+/// The text of a number, with its sign.
+pub(super) fn number_in(expr: &ast::Expr) -> Option<String> {
+    match expr {
+        ast::Expr::Value(ast::ValueWithSpan {
+            value: ast::Value::Number(text, false),
+            ..
+        }) => Some(text.clone()),
+        ast::Expr::UnaryOp {
+            op: ast::UnaryOperator::Minus,
+            expr,
+        } => number_in(expr)
+            .filter(|text| !text.starts_with('-'))
+            .map(|text| format!("-{text}")),
+        _ => None,
+    }
+}
+
+pub(super) fn cast_of(expr: ast::Expr, data_type: ast::DataType) -> ast::Expr {
+    ast::Expr::Cast {
+        kind: ast::CastKind::Cast,
+        expr: Box::new(expr),
+        data_type,
+        array: false,
+        format: None,
+    }
+}
+
+/// A number as text, which reaches a decimal without passing through floating point.
+pub(super) fn quote_number(expr: &mut ast::Expr) {
+    if let Some(text) = number_in(expr).filter(|text| as_decimal(text).is_some()) {
+        *expr = ast::Expr::value(ast::Value::SingleQuotedString(text));
+    }
+}
+
+/// Keeps the digits of a literal that is cast to a decimal, is compared, or is a whole number.
+///
+/// In arithmetic a fraction stays a DOUBLE, because a quotient of decimals keeps few digits.
+pub(super) fn exact_literals(expr: &mut ast::Expr) {
+    use ast::{BinaryOperator as O, DataType as Sql, Expr as E};
+    match expr {
+        E::Cast {
+            expr,
+            data_type: Sql::Decimal(_) | Sql::Numeric(_),
+            ..
+        } => quote_number(expr),
+        E::BinaryOp {
+            left,
+            op: O::Eq | O::NotEq | O::Lt | O::LtEq | O::Gt | O::GtEq | O::Spaceship,
+            right,
+        }
+        | E::IsDistinctFrom(left, right)
+        | E::IsNotDistinctFrom(left, right) => {
+            [left, right].into_iter().for_each(|side| widen_long(side))
+        }
+        E::Between { low, high, .. } => [low, high].into_iter().for_each(|end| widen_long(end)),
+        E::InList { list, .. } => list.iter_mut().for_each(widen_long),
+        E::Value(_) if number_in(expr).is_some_and(|text| !text.contains('.')) => widen_long(expr),
+        _ => {}
+    }
+}
+
+/// Makes a number a decimal if it has more digits than a DOUBLE keeps.
+fn widen_long(expr: &mut ast::Expr) {
+    let Some(text) =
+        number_in(expr).filter(|text| text.trim_start_matches('-').parse::<u64>().is_err())
+    else {
+        return;
+    };
+    let as_double = text
+        .parse::<f64>()
+        .ok()
+        .and_then(|double| as_decimal(&double.to_string()));
+    if as_decimal(&text) != as_double {
+        make_decimal(expr);
+    }
+}
+
+/// Makes a number a decimal, if one holds it.
+pub(super) fn make_decimal(expr: &mut ast::Expr) {
+    if let Some(text) = number_in(expr)
+        && let Some((_, precision, scale)) = as_decimal(&text)
+    {
+        let quoted = ast::Expr::value(ast::Value::SingleQuotedString(text));
+        *expr = cast_of(
+            quoted,
+            ast::DataType::Decimal(ExactNumberInfo::PrecisionAndScale(
+                precision.into(),
+                scale.into(),
+            )),
+        );
+    }
+}
+
+/// Whether it is a number with a fraction, and more significant digits than these.
+pub(super) fn has_more_digits_than(expr: &ast::Expr, most: usize) -> bool {
+    let decimal = number_in(expr)
+        .and_then(|text| as_decimal(&text))
+        .filter(|(.., scale)| *scale > 0);
+    decimal.is_some_and(|(digits, ..)| digits.unsigned_abs().to_string().len() > most)
+}

@@ -1,0 +1,40 @@
+//! What the planner is told about tables, beyond what `TableProvider` says.
+
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use datafusion::catalog::{Session, TableProvider};
+
+/// Answers for the providers that it knows. The defaults hold for any other.
+pub trait TableFacts: Debug + Send + Sync + 'static {
+    /// Whether its scans give the estimates that the join settings are tuned for.
+    fn has_tuned_joins(&self, _table: &dyn TableProvider) -> bool {
+        false
+    }
+
+    /// Whether reading it again costs more than keeping the rows that were read.
+    fn is_expensive_to_rescan(&self, _table: &dyn TableProvider) -> bool {
+        false
+    }
+
+    /// Whether a column is a CHAR, which is read without its padding.
+    fn is_char_column(&self, _table: &dyn TableProvider, _column: usize) -> bool {
+        false
+    }
+}
+
+#[derive(Debug)]
+struct NoFacts;
+
+impl TableFacts for NoFacts {}
+
+/// The facts of a session, as an extension of its configuration.
+#[derive(Debug)]
+pub struct KnownTables(pub Arc<dyn TableFacts>);
+
+pub(crate) fn facts_of(session: &dyn Session) -> Arc<dyn TableFacts> {
+    match session.config().get_extension::<KnownTables>() {
+        Some(known) => Arc::clone(&known.0),
+        None => Arc::new(NoFacts),
+    }
+}

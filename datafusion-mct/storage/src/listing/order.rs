@@ -1,0 +1,181 @@
+//! The order in which a store lists, and how its pages become pages in byte order.
+//!
+//! ADLS Gen2 walks its tree, so `/` sorts below every other character and `us/1` comes before `us-east/1`.
+//! Ranges are cut and followed in the store's order. Callers give and get byte order alone.
+
+use std::cmp::Ordering;
+
+use itertools::Itertools;
+use mct_common::error::Result;
+
+use crate::file_list::{FileList, KeyRange};
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum KeyOrder {
+    Bytes,
+    SlashFirst,
+    /// One of the two, on Azure, where no reply has shown which. Keys compare as in `SlashFirst`, and no range is cut.
+    Either,
+}
+
+impl KeyOrder {
+    pub(super) fn compare(self, a: &str, b: &str) -> Ordering {
+        let rank = |byte: u8| (byte != b'/', byte);
+        if self == Self::Bytes {
+            a.cmp(b)
+        } else {
+            a.bytes().map(rank).cmp(b.bytes().map(rank))
+        }
+    }
+
+    /// Whether the store could list these keys one after another.
+    pub(super) fn allows<'a>(self, keys: impl Iterator<Item = &'a str>) -> bool {
+        keys.is_sorted_by(|a, b| self.compare(a, b).is_lt() || (self == Self::Either && a < b))
+    }
+
+    /// A range in this order that holds all of the folder's keys in `wanted`, or `None` if there can be none.
+    ///
+    /// It may hold more: `us/1` is after `us-east/1` in byte order, so a range after the latter starts at `us`.
+    pub(super) fn covering(self, wanted: &KeyRange, folder: &str) -> Option<KeyRange> {
+        let after = wanted.after.as_deref();
+        let through = wanted.through.as_deref();
+        if after.is_some_and(|after| after > folder && !after.starts_with(folder))
+            || through.is_some_and(|through| through < folder)
+        {
+            return None;
+        }
+        let after = after
+            .and_then(|after| after.strip_prefix(folder))
+            .map(|rest| match rest.find(|c| c < '/') {
+                Some(end) if self != Self::Bytes => format!("{folder}{}", &rest[..end]),
+                _ => format!("{folder}{rest}"),
+            });
+        let through = through
+            .and_then(|through| through.strip_prefix(folder))
+            .map(|rest| match rest.find('/') {
+                // `0` is the character after `/`.
+                Some(end) if self != Self::Bytes => format!("{folder}{}0", &rest[..end]),
+                _ => format!("{folder}{rest}"),
+            });
+        Some(KeyRange { after, through })
+    }
+
+    /// Divides a range at those of the cuts that lie inside it.
+    pub(super) fn divide(
+        self,
+        range: KeyRange,
+        mut cuts: Vec<String>,
+    ) -> impl Iterator<Item = KeyRange> {
+        cuts.retain(|cut| {
+            self != Self::Either
+                && range
+                    .after
+                    .as_ref()
+                    .is_none_or(|after| self.compare(after, cut).is_lt())
+                && range
+                    .through
+                    .as_ref()
+                    .is_none_or(|through| self.compare(cut, through).is_lt())
+        });
+        cuts.sort_unstable_by(|a, b| self.compare(a, b));
+        range.divide(cuts)
+    }
+
+    /// Turns a run of consecutive keys in this order into pages in byte order, which overlap no other run's.
+    ///
+    /// The orders differ only in whether `name/..` comes before or after `name-..`. Another run can hold one of
+    /// those only if this run's first or last key is in the other, so the pages part at each such `name/`.
+    pub(super) fn to_byte_order(self, run: FileList) -> Result<Vec<FileList>> {
+        if self == Self::Bytes || run.is_empty() {
+            return Ok(vec![run]);
+        }
+        let sorted = run.sorted_by(str::cmp)?;
+        let ends = [run.key(0), run.key(run.len() - 1)].into_iter();
+        let folders = ends.flat_map(|key| {
+            key.match_indices(|c| c <= '/')
+                .map(|(end, _)| format!("{}/", &key[..end]))
+        });
+        let rows = folders.map(|folder| sorted.partition_point(0, |key| key < folder.as_str()));
+        let rows = rows.chain([0, sorted.len()]).sorted_unstable().dedup();
+        Ok(rows
+            .tuple_windows()
+            .map(|(start, end)| sorted.slice(start..end))
+            .collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::file_list::FileListBuilder;
+
+    /// Every key of up to four characters from below, at and above the slash, in the order given.
+    fn keys(order: KeyOrder) -> Vec<String> {
+        let of_length =
+            |length| std::iter::repeat_n(['-', '/', 'a'], length).multi_cartesian_product();
+        (1..=4)
+            .flat_map(of_length)
+            .map(String::from_iter)
+            .sorted_by(|a, b| order.compare(a, b))
+            .collect()
+    }
+
+    #[test]
+    fn pages_never_overlap_wherever_runs_end() {
+        let listed = keys(KeyOrder::SlashFirst);
+        for (start, end) in (0..=listed.len()).tuple_combinations() {
+            let mut pages = Vec::new();
+            for keys in [&listed[..start], &listed[start..end], &listed[end..]] {
+                let mut run = FileListBuilder::default();
+                keys.iter().for_each(|key| run.push_sized(key, 0));
+                pages.extend(
+                    KeyOrder::SlashFirst
+                        .to_byte_order(run.finish().unwrap())
+                        .unwrap(),
+                );
+            }
+            pages.sort_by(|a, b| a.keys().next().cmp(&b.keys().next()));
+            assert!(
+                pages.iter().flat_map(FileList::keys).is_sorted(),
+                "{start}..{end}"
+            );
+            assert_eq!(pages.iter().map(FileList::len).sum::<usize>(), listed.len());
+        }
+    }
+
+    #[test]
+    fn a_covering_range_misses_no_wanted_key() {
+        let all = keys(KeyOrder::Bytes);
+        for ((after, through), folder) in all
+            .iter()
+            .tuple_combinations()
+            .cartesian_product(["", "a/"])
+        {
+            let wanted = KeyRange {
+                after: Some(after.clone()),
+                through: Some(through.clone()),
+            };
+            for order in [KeyOrder::Bytes, KeyOrder::SlashFirst] {
+                let range = order.covering(&wanted, folder);
+                for key in all
+                    .iter()
+                    .filter(|key| key.starts_with(folder) && after < *key && *key <= through)
+                {
+                    let range = range.as_ref().unwrap();
+                    assert!(
+                        range
+                            .after
+                            .as_ref()
+                            .is_none_or(|after| order.compare(after, key).is_lt())
+                    );
+                    assert!(
+                        range
+                            .through
+                            .as_ref()
+                            .is_none_or(|through| order.compare(key, through).is_le())
+                    );
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! What the tables of one application share.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use datafusion::execution::runtime_env::RuntimeEnv;
+use mct_common::error::Result;
+use mct_common::host::Host;
+use mct_common::tasks::TaskTracker;
+use mct_manifest::cache::Log;
+use mct_storage::{Location, Stores, Variables};
+use parking_lot::Mutex;
+
+/// The clock, the listener, the stores' clients and the caches' logs.
+#[derive(Debug)]
+pub struct Environment {
+    pub host: Host,
+    pub runtime: Arc<RuntimeEnv>,
+    pub stores: Stores,
+    /// Writes, until they have committed or cleaned up.
+    pub tasks: TaskTracker,
+    /// By table id. Each remembers its latest snapshot, which spares reading it for every statement.
+    logs: Mutex<HashMap<String, Arc<Log>>>,
+}
+
+impl Environment {
+    pub fn new(host: Host, runtime: Arc<RuntimeEnv>, variables: Variables) -> Arc<Self> {
+        let stores = Stores::new(Arc::clone(&runtime), variables);
+        Arc::new(Self {
+            host,
+            runtime,
+            stores,
+            tasks: TaskTracker::default(),
+            logs: Mutex::default(),
+        })
+    }
+
+    pub(super) fn log(&self, table_id: &str, folder: &Location) -> Result<Arc<Log>> {
+        let folder = self.stores.open(folder)?;
+        let mut logs = self.logs.lock();
+        // A warehouse that was copied has the same ids in another place.
+        match logs
+            .get(table_id)
+            .filter(|log| log.folder().location() == folder.location())
+        {
+            Some(log) => Ok(Arc::clone(log)),
+            None => {
+                let log = Arc::new(Log::new(table_id, folder));
+                logs.insert(table_id.into(), Arc::clone(&log));
+                Ok(log)
+            }
+        }
+    }
+}

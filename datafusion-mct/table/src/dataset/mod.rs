@@ -1,0 +1,226 @@
+//! A table's definition joined to its stores: what scans, refreshes and writes work on.
+
+mod environment;
+mod owner;
+mod reads;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::execution::memory_pool::MemoryPool;
+use mct_common::error::{Error, ErrorKind, Result, bail};
+use mct_common::host::Host;
+use mct_common::types::{Column, arrow_schema};
+use mct_formats::options::Format;
+use mct_manifest::cache::{Manifest, Snapshot};
+use mct_manifest::layout::{Layout, Listing, Scope, list_table};
+use mct_storage::{Folder, Location};
+
+pub use self::environment::Environment;
+pub use self::owner::{Label, Owner};
+pub use self::reads::{Read, Reads, Seen};
+use crate::definition::{CacheOptions, TableDefinition};
+
+/// Where a table is, and who keeps its definition.
+#[derive(Debug, Clone)]
+pub struct Placement {
+    pub name: Label,
+    pub location: Location,
+    /// Where its cache is, if its definition asks for one.
+    pub cache_folder: Option<Location>,
+    /// `None` for a table that stands alone.
+    pub owner: Option<Arc<dyn Owner>>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Cache {
+    pub manifest: Manifest,
+    pub options: CacheOptions,
+}
+
+#[derive(Debug)]
+pub struct Dataset {
+    pub env: Arc<Environment>,
+    pub name: Label,
+    pub definition: TableDefinition,
+    /// The data columns, then the partition keys.
+    pub schema: SchemaRef,
+    pub location: Location,
+    pub format: Format,
+    pub layout: Layout,
+    /// `None` for a plain table.
+    pub cache: Option<Cache>,
+    pub owner: Option<Arc<dyn Owner>>,
+}
+
+impl Dataset {
+    /// Touches no store, so a table can be described or dropped without its credentials.
+    pub fn new(
+        env: &Arc<Environment>,
+        definition: TableDefinition,
+        placement: Placement,
+    ) -> Result<Arc<Self>> {
+        let layout = Layout::new(definition.files())?;
+        let mut cache = None;
+        if let Some((options, folder)) = definition.cache_options()?.zip(placement.cache_folder) {
+            let manifest = Manifest {
+                log: env.log(&definition.id, &folder)?,
+                layout: layout.clone(),
+                columns: definition.columns.clone().into(),
+                fingerprint: definition.files().fingerprint()?.into(),
+                host: env.host.clone(),
+            };
+            cache = Some(Cache { manifest, options });
+        }
+        Ok(Arc::new(Self {
+            env: Arc::clone(env),
+            name: placement.name,
+            schema: arrow_schema(definition.all_columns()),
+            location: placement.location,
+            format: definition.files().format()?,
+            cache,
+            layout,
+            definition,
+            owner: placement.owner,
+        }))
+    }
+
+    pub fn placement(&self) -> Placement {
+        Placement {
+            name: self.name.clone(),
+            location: self.location.clone(),
+            cache_folder: self
+                .cache
+                .as_ref()
+                .map(|cache| cache.manifest.log.folder().location().clone()),
+            owner: self.owner.clone(),
+        }
+    }
+
+    /// The same table under another definition.
+    pub fn redefined(&self, definition: TableDefinition) -> Result<Arc<Self>> {
+        Self::new(&self.env, definition, self.placement())
+    }
+
+    pub fn folder(&self) -> Result<Folder> {
+        self.env.stores.open(&self.location)
+    }
+
+    pub fn host(&self) -> &Host {
+        &self.env.host
+    }
+
+    /// Whether both tables have the same files in the same partitions.
+    pub fn is_twin_of(&self, other: &Self) -> bool {
+        self.location
+            .overlap(&other.location)
+            .is_some_and(|overlap| overlap.is_same_folder())
+            && self.layout.has_same_folders(&other.layout)
+    }
+
+    pub fn memory_pool(&self) -> &Arc<dyn MemoryPool> {
+        &self.env.runtime.memory_pool
+    }
+
+    /// The definition that the catalog now holds, under this name or another. It fails if the table was dropped.
+    pub async fn stored_definition(&self) -> Result<TableDefinition> {
+        match &self.owner {
+            Some(owner) => owner.current_definition(&self.definition.id).await,
+            None => Ok(self.definition.clone()),
+        }
+    }
+
+    /// Explains why a managed table's folder lacks its marker. Only a table that format 1 made and left empty may.
+    pub async fn check_unmarked(&self, has_files: bool) -> Result<()> {
+        if self.definition.location.is_some() {
+            return Ok(());
+        }
+        self.stored_definition().await?;
+        if self.definition.has_folder && !has_files {
+            bail!(
+                NotFound,
+                "the folder {} of the managed table {} is missing. Restore it, or drop the table",
+                self.location,
+                self.name
+            );
+        }
+        Ok(())
+    }
+
+    pub fn cached(&self) -> Result<&Cache> {
+        match &self.cache {
+            Some(cache) => Ok(cache),
+            None => bail!(
+                Invalid,
+                "{0} is a plain table, which has no cache. To give it one: ALTER TABLE {0} SET TBLPROPERTIES ('metadata.cache.mode' = 'manual')",
+                self.name
+            ),
+        }
+    }
+
+    /// The latest snapshot, after making the cache if CREATE was cut off before it did.
+    pub async fn latest_or_create(&self) -> Result<Arc<Snapshot>> {
+        let manifest = &self.cached()?.manifest;
+        if let Some(latest) = manifest.log.latest().await? {
+            return Ok(latest);
+        }
+        self.stored_definition().await?;
+        manifest.create().await
+    }
+
+    pub fn columns_named<'a>(
+        &self,
+        names: impl IntoIterator<Item = &'a str>,
+    ) -> impl Iterator<Item = &Column> {
+        let names: HashSet<&str> = names.into_iter().collect();
+        self.definition
+            .all_columns()
+            .filter(|column| names.contains(column.name.as_str()))
+            .collect::<Vec<_>>()
+            .into_iter()
+    }
+
+    pub fn refresh_statement(&self) -> &str {
+        &self.name.refresh_command
+    }
+
+    /// `expected` is only for the progress bar.
+    pub async fn list(&self, scope: &Scope, expected: Option<u64>) -> Result<Listing> {
+        let progress = self
+            .host()
+            .progress(format!("Listing {}", self.name.short), expected);
+        let listing = list_table(
+            &self.folder()?,
+            &self.layout,
+            scope,
+            self.memory_pool(),
+            &progress,
+        )
+        .await;
+        match &listing {
+            Ok(listing) if !listing.is_marked => {
+                self.check_unmarked(listing.files.files() > 0).await?
+            }
+            // The likeliest reason for a managed table's folder to change is that the table was dropped.
+            Err(_) if self.definition.location.is_none() => _ = self.stored_definition().await?,
+            _ => {}
+        }
+        listing
+    }
+
+    /// Names the file in an error from reading it, and says what to do if it has changed.
+    pub fn file_error(&self, key: &str, error: Error) -> Error {
+        let error = error.about(self.location.file(key));
+        match (error.kind(), &self.cache) {
+            (ErrorKind::Stale, Some(_)) => error.advise(format!(
+                "To bring the cache up to date, run: {}",
+                self.refresh_statement()
+            )),
+            (ErrorKind::Stale, None) => {
+                error.advise("That happened while the statement ran, so run it again")
+            }
+            _ => error,
+        }
+    }
+}

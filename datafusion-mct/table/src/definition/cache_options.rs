@@ -1,0 +1,208 @@
+//! What the `metadata.*` properties mean.
+
+use chrono::{DateTime, TimeDelta, Utc};
+use chrono_tz::Tz;
+use croner::Cron;
+use croner::parser::{CronParser, Seconds};
+use mct_common::error::{Result, bail, error, quoted};
+use mct_common::properties::{Properties, keys};
+use mct_common::types::Column;
+
+const DAY_SECONDS: u64 = 86_400;
+
+#[derive(Debug, Clone)]
+pub struct CacheOptions {
+    pub schedule: Schedule,
+    pub statistics: Option<StatisticsColumns>,
+    pub grace: TimeDelta,
+    pub upkeep: bool,
+    pub compaction: bool,
+    pub compaction_order: Option<String>,
+}
+
+#[derive(Debug, Clone)]
+pub enum Schedule {
+    Manual,
+    Periodic(TimeDelta),
+    Crontab(Box<Cron>, Tz),
+}
+
+/// Positions among the table's data columns.
+pub type StatisticsColumns = Vec<usize>;
+
+#[derive(Clone, Copy)]
+enum Mode {
+    Manual,
+    Periodic,
+    Crontab,
+}
+
+impl CacheOptions {
+    /// The options of a cached table, or `None` for a plain one.
+    pub fn parse(
+        properties: &Properties,
+        columns: &[Column],
+        partitions: &[Column],
+    ) -> Result<Option<Self>> {
+        let seconds = |key, range| {
+            Ok::<_, mct_common::error::Error>(
+                properties
+                    .number(&[key], range)?
+                    .map(|n| TimeDelta::seconds(n as i64)),
+            )
+        };
+        let period = seconds(keys::STALENESS, 60..=7 * DAY_SECONDS)?;
+        let grace = seconds(keys::GRACE, 0..=3650 * DAY_SECONDS)?.unwrap_or(TimeDelta::days(1));
+        let cron = properties
+            .get(keys::CRON_EXPRESSION)
+            .map(parse_cron)
+            .transpose()?;
+        let zone = properties
+            .get(keys::CRON_TIMEZONE)
+            .map_or(Ok(Tz::UTC), |name| {
+                name.trim().parse().map_err(|_| {
+                    error!(
+                        Invalid,
+                        "'{}' must be an IANA name such as Asia/Shanghai, not {}",
+                        keys::CRON_TIMEZONE,
+                        quoted(name)
+                    )
+                })
+            })?;
+        let modes = [
+            ("manual", Mode::Manual),
+            ("periodic", Mode::Periodic),
+            ("crontab", Mode::Crontab),
+        ];
+        let schedule = match (
+            properties.choice(&[keys::CACHE_MODE], &modes)?,
+            period,
+            cron,
+        ) {
+            (Some(Mode::Manual), ..) => Schedule::Manual,
+            (Some(Mode::Periodic), Some(period), _) => Schedule::Periodic(period),
+            (Some(Mode::Periodic), None, _) => {
+                bail!(
+                    Invalid,
+                    "periodic mode needs '{}', from 60 to 604800",
+                    keys::STALENESS
+                )
+            }
+            (Some(Mode::Crontab), _, Some(cron)) => Schedule::Crontab(Box::new(cron), zone),
+            (Some(Mode::Crontab), _, None) => {
+                bail!(
+                    Invalid,
+                    "crontab mode needs '{}', such as '0 0 14 * * ?'",
+                    keys::CRON_EXPRESSION
+                )
+            }
+            (None, ..) => {
+                let others = properties.without_cache_settings();
+                return match properties.iter().find(|(key, _)| others.get(key).is_none()) {
+                    Some((key, _)) => {
+                        bail!(
+                            Invalid,
+                            "'{key}' needs '{}': manual, periodic or crontab",
+                            keys::CACHE_MODE
+                        )
+                    }
+                    None => Ok(None),
+                };
+            }
+        };
+        let statistics = properties.get(keys::STATISTICS_COLUMNS);
+        Ok(Some(Self {
+            schedule,
+            statistics: statistics
+                .map(|list| statistics_columns(list, columns, partitions))
+                .transpose()?,
+            grace,
+            upkeep: properties.flag(keys::AUTO_UPKEEP)?.unwrap_or(true),
+            compaction: properties.flag(keys::AUTO_COMPACT)?.unwrap_or(false),
+            compaction_order: properties.get(keys::COMPACT_ORDER).map(Into::into),
+        }))
+    }
+}
+
+impl Schedule {
+    /// When the next refresh is due, given when the last one began.
+    pub fn next_due(
+        &self,
+        created: DateTime<Utc>,
+        refreshed: Option<DateTime<Utc>>,
+    ) -> Option<DateTime<Utc>> {
+        match self {
+            Self::Manual => None,
+            Self::Periodic(period) => Some(refreshed.map_or(created, |last| last + *period)),
+            Self::Crontab(cron, zone) => {
+                let last = refreshed.unwrap_or(created);
+                let mut from = DateTime::from_timestamp(last.timestamp(), 0)?.with_timezone(zone);
+                // Within a repeated hour an occurrence can resolve to its earlier instant.
+                for _ in 0..=3600 {
+                    let next = cron.find_next_occurrence(&from, false).ok()?;
+                    if next > last {
+                        return Some(next.to_utc());
+                    }
+                    from += TimeDelta::seconds(1);
+                }
+                None
+            }
+        }
+    }
+
+    pub fn mode(&self) -> &'static str {
+        match self {
+            Self::Manual => "manual",
+            Self::Periodic(_) => "periodic",
+            Self::Crontab(..) => "crontab",
+        }
+    }
+}
+
+fn parse_cron(expression: &str) -> Result<Cron> {
+    // Quartz counts weekdays from Sunday = 1 and writes steps as `0/15`.
+    let parser = CronParser::builder()
+        .seconds(Seconds::Required)
+        .alternative_weekdays(true)
+        .sloppy_ranges(true)
+        .build();
+    let checked = parser.parse(expression).and_then(|cron| {
+        cron.find_next_occurrence(&DateTime::<Utc>::UNIX_EPOCH, false)?;
+        Ok(cron)
+    });
+    checked.map_err(|cause| {
+        error!(
+            Invalid,
+            "'{}' = {} is not a schedule that ever runs ({cause}). Seconds come first: '0 0 14 * * ?' is 14:00 daily",
+            keys::CRON_EXPRESSION,
+            quoted(expression)
+        )
+    })
+}
+
+fn statistics_columns(
+    list: &str,
+    columns: &[Column],
+    partitions: &[Column],
+) -> Result<StatisticsColumns> {
+    let mut wanted = vec![list.trim() == "*"; columns.len()];
+    for name in list
+        .split(',')
+        .map(|name| name.trim().to_lowercase())
+        .filter(|name| !matches!(name.as_str(), "" | "*"))
+    {
+        match columns.iter().position(|column| column.name == name) {
+            Some(index) => wanted[index] = true,
+            None if partitions.iter().any(|column| column.name == name) => {}
+            None => bail!(
+                Invalid,
+                "'{}' names {}, which is not a column",
+                keys::STATISTICS_COLUMNS,
+                quoted(name)
+            ),
+        }
+    }
+    Ok((0..columns.len())
+        .filter(|&index| wanted[index] && columns[index].kind.is_ordered())
+        .collect())
+}

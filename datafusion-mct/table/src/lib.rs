@@ -1,0 +1,12 @@
+//! A `TableProvider` for folders of millions of small files. It parses no SQL statement.
+
+#![warn(clippy::unwrap_used, clippy::expect_used)]
+#![cfg_attr(test, allow(clippy::unwrap_used))]
+
+pub mod dataset;
+pub mod definition;
+pub mod maintenance;
+pub mod provider;
+pub mod refresh;
+pub mod scan;
+pub mod write;

@@ -1,0 +1,85 @@
+//! Expires snapshots, and deletes the files that only they needed.
+
+use std::collections::HashSet;
+
+use chrono::{DateTime, Utc};
+use futures::TryStreamExt;
+use mct_common::error::Result;
+use mct_manifest::cache::COPIES;
+
+use crate::dataset::Cache;
+
+pub struct Expiry {
+    pub older_than: DateTime<Utc>,
+    pub retain_last: usize,
+    pub dry_run: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Expired {
+    pub copies: u64,
+    pub chunks: u64,
+    pub log_files: u64,
+    /// Snapshots that have expired, but whose files are still within the grace period.
+    pub lingering: u64,
+}
+
+/// A snapshot stops being queryable at once. Its files go once it has not been current for the grace period.
+pub async fn expire(cache: &Cache, expiry: &Expiry) -> Result<Expired> {
+    let (log, now) = (&cache.manifest.log, cache.manifest.host.now());
+    let versions = log.versions_from(0).await?;
+    let Some(&first) = versions.first() else {
+        return Ok(Expired::default());
+    };
+    let by_count = versions[versions.len().saturating_sub(expiry.retain_last)];
+    let by_age = log
+        .current_at(&versions, expiry.older_than)
+        .await?
+        .unwrap_or(first);
+    let (earlier, wanted) = (log.horizon().await?, by_count.min(by_age));
+    if wanted > earlier.max(first) && !expiry.dry_run {
+        log.set_horizon(wanted).await?;
+    }
+    let horizon = wanted.max(earlier);
+    // Commit times can run a little ahead of the clock, because they must rise.
+    let past_grace = if cache.options.grace.is_zero() {
+        Some(horizon)
+    } else {
+        log.current_at(&versions, now - cache.options.grace).await?
+    };
+    let oldest_kept = horizon.min(past_grace.unwrap_or(first));
+    let mut expired = Expired {
+        lingering: horizon.saturating_sub(oldest_kept),
+        ..Expired::default()
+    };
+    let log_files = if oldest_kept > first {
+        log.files_before(oldest_kept).await?
+    } else {
+        return Ok(expired);
+    };
+    let Some(oldest) = log.read(oldest_kept).await? else {
+        return Ok(expired);
+    };
+
+    // A file is needed by an unbroken run of versions, so one that the oldest kept doesn't need is dead.
+    let (needed, mut dead): (HashSet<String>, HashSet<String>) =
+        (oldest.referenced().collect(), HashSet::new());
+    let mut going = log.read_many(
+        versions
+            .into_iter()
+            .take_while(|&version| version < oldest_kept)
+            .collect(),
+    );
+    while let Some(snapshot) = going.try_next().await? {
+        dead.extend(snapshot.referenced().filter(|key| !needed.contains(key)));
+    }
+    expired.copies = dead.iter().filter(|key| key.starts_with(COPIES)).count() as u64;
+    (expired.chunks, expired.log_files) =
+        (dead.len() as u64 - expired.copies, log_files.len() as u64);
+    if !expiry.dry_run {
+        // The commits go last, so that a run which is cut off can be repeated.
+        log.folder().delete(dead.into_iter().collect()).await?;
+        log.truncate(&oldest, log_files).await?;
+    }
+    Ok(expired)
+}

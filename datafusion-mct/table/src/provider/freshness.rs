@@ -1,0 +1,163 @@
+//! Refreshes a table with all that follows, when asked or when it is due.
+
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use datafusion::execution::TaskContext;
+use mct_common::error::Result;
+use mct_common::host::human_duration;
+use mct_manifest::cache::Snapshot;
+
+use crate::dataset::Dataset;
+use crate::definition::Schedule;
+use crate::maintenance::upkeep;
+use crate::refresh::{Analyzed, Claim, Failure, Refreshed, Trigger, analyze, refresh};
+
+pub struct RefreshReport {
+    pub refreshed: Refreshed,
+    pub analyzed: Analyzed,
+}
+
+/// Statistics and upkeep come after the commit, so their failure is only a notice.
+pub async fn refresh_table(
+    dataset: &Arc<Dataset>,
+    trigger: &Trigger,
+    context: &Arc<TaskContext>,
+) -> Result<RefreshReport> {
+    let (cache, host) = (dataset.cached()?, dataset.host());
+    let refreshed = match refresh(dataset, trigger).await {
+        Ok(refreshed) => refreshed,
+        Err(error) => {
+            Failure::record(&cache.manifest, &error).await;
+            return Err(error.about(format!("refreshing {}", dataset.name)));
+        }
+    };
+    if refreshed.snapshot.files() == 0 {
+        let skipped = Some(refreshed.skipped.to_string()).filter(|reasons| !reasons.is_empty());
+        host.notice(format!(
+            "Found no files for {} in {}{}",
+            dataset.name,
+            dataset.location,
+            skipped.map_or(String::new(), |why| format!(". Skipped: {why}"))
+        ));
+    }
+    let analyzed = analyze(dataset, context).await.unwrap_or_else(|error| {
+        host.notice(format!(
+            "{} is refreshed, but some files got no statistics: {error}",
+            dataset.name
+        ));
+        Analyzed::default()
+    });
+    if cache.options.upkeep
+        && let Err(error) = upkeep(dataset, refreshed.sweeps, context).await
+    {
+        host.notice(format!(
+            "{} is refreshed, but its upkeep is put off to the next refresh: {error}",
+            dataset.name
+        ));
+    }
+    Ok(RefreshReport {
+        refreshed,
+        analyzed,
+    })
+}
+
+impl Dataset {
+    /// When its schedule next calls for a refresh.
+    pub fn next_refresh(&self, latest: Option<&Snapshot>) -> Option<DateTime<Utc>> {
+        self.cache.as_ref()?.options.schedule.next_due(
+            self.definition.created,
+            latest.and_then(|latest| latest.refreshed_at),
+        )
+    }
+}
+
+/// Refreshes unless that is not due or another process is at it. Returns when to look again, if ever.
+pub async fn refresh_if_due(
+    dataset: &Arc<Dataset>,
+    context: &Arc<TaskContext>,
+) -> Result<Option<DateTime<Utc>>> {
+    let manifest = &dataset.cached()?.manifest;
+    let is_due = |latest: &Snapshot| {
+        dataset
+            .next_refresh(Some(latest))
+            .is_some_and(|due| due <= dataset.host().now())
+    };
+    let mut latest = dataset.latest_or_create().await?;
+    if is_due(&latest) {
+        let claim = match Claim::take(manifest, "refresh", &latest).await? {
+            Ok(claim) => claim,
+            Err(held_until) => return Ok(Some(held_until)),
+        };
+        let work = async {
+            // The last holder may have finished between our reading the snapshot and claiming.
+            let current = manifest.latest_existing().await?;
+            if is_due(&current) {
+                Ok(refresh_table(dataset, &Trigger::Schedule, context)
+                    .await?
+                    .refreshed
+                    .snapshot)
+            } else {
+                Ok(current)
+            }
+        };
+        latest = claim.hold_while(work).await?;
+    }
+    Ok(dataset.next_refresh(Some(&latest)))
+}
+
+/// The snapshot for a query, after refreshing an overdue `periodic` table if `may_refresh`.
+pub(super) async fn snapshot_for_query(
+    dataset: &Arc<Dataset>,
+    may_refresh: bool,
+    context: impl FnOnce() -> Arc<TaskContext>,
+) -> Result<Arc<Snapshot>> {
+    let (cache, host) = (dataset.cached()?, dataset.host());
+    let mut latest = cache.manifest.log.latest().await?.unwrap_or_default();
+    let overdue = |latest: &Snapshot| {
+        dataset
+            .next_refresh(Some(latest))
+            .is_some_and(|due| due <= host.now())
+    };
+    let mut why = String::from("its scheduled refresh has not run");
+    if may_refresh && matches!(cache.options.schedule, Schedule::Periodic(_)) && overdue(&latest) {
+        // With no snapshot to answer from, the query doesn't give way to a process that holds the claim.
+        let outcome = match latest.refreshes {
+            0 => refresh_table(dataset, &Trigger::Schedule, &context())
+                .await
+                .map(drop),
+            _ => refresh_if_due(dataset, &context()).await.map(drop),
+        };
+        match outcome {
+            Err(error) if latest.refreshes == 0 => return Err(error),
+            Err(error) => why = error.to_string(),
+            Ok(()) => {
+                latest = cache.manifest.latest_existing().await?;
+                let failure = if overdue(&latest) {
+                    Failure::read(&cache.manifest, &latest).await?
+                } else {
+                    return Ok(latest);
+                };
+                why = failure.map_or("another process is refreshing it".into(), |failure| {
+                    format!("its last refresh failed: {}", failure.message)
+                });
+            }
+        }
+    }
+    if latest.refreshes == 0 {
+        // A dropped table has no cache either.
+        dataset.stored_definition().await?;
+        host.notice(format!(
+            "{} is empty because its cache has never been refreshed. Run: {}",
+            dataset.name,
+            dataset.refresh_statement()
+        ));
+    } else if overdue(&latest) {
+        let age = human_duration(host.now() - latest.refreshed_at.unwrap_or(latest.committed_at));
+        host.notice(format!(
+            "{} answers from a snapshot that is {age} old: {why}",
+            dataset.name
+        ));
+    }
+    Ok(latest)
+}

@@ -1,0 +1,193 @@
+//! Batches of files in, record batches out.
+//!
+//! One task decodes the manifest a slice at a time, prunes it, and keeps many reads in flight.
+//! The plan's partitions take whatever has arrived from a shared queue and decode it.
+
+mod copies;
+mod estimate;
+mod fetcher;
+mod file_names;
+mod filter;
+mod metrics;
+mod queue;
+mod reader;
+mod row_filter;
+mod slices;
+mod source;
+
+use std::sync::Arc;
+
+pub use copies::{CopyRead, SOURCE_KEY, copy_schema};
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::config::ConfigOptions;
+pub use estimate::{Size, estimate};
+pub use file_names::BindFileNames;
+pub use filter::FileFilter;
+use mct_common::error::Error;
+use mct_common::settings::Settings;
+use mct_manifest::cache::Chunk;
+use mct_manifest::layout::Listing;
+use mct_storage::FileList;
+use parking_lot::Mutex;
+pub use source::{Planned, ScanSource};
+
+use crate::dataset::Dataset;
+
+/// Less than this is not worth a partition of its own.
+const FILES_PER_PARTITION: u64 = 32;
+const BYTES_PER_PARTITION: u64 = 1 << 20;
+
+/// What a scan reads.
+#[derive(Debug, Clone)]
+pub enum Inventory {
+    /// The files in chunks that no copy holds, and the copies.
+    Cached {
+        chunks: Vec<(Arc<Chunk>, Share)>,
+        copies: Vec<CopyRead>,
+    },
+    Listed(Arc<Listing>),
+    /// A worker's part of a plain table, which it lists for itself.
+    Unlisted(UnlistedPart),
+    Files(Vec<FileList>),
+}
+
+/// A range of a plain table's keys, and enough of the coordinator's listing to see the same files in it.
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
+pub struct UnlistedPart {
+    pub range: mct_storage::KeyRange,
+    pub as_of: u64,
+    pub files: u64,
+    /// When the newest file was modified. Later ones have come since.
+    pub newest: i64,
+}
+
+/// Every `of`th item from the `index`th on, so that several machines can divide any list evenly.
+#[derive(Debug, Clone, Copy, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Share {
+    pub index: usize,
+    pub of: usize,
+}
+
+impl Share {
+    pub const ALL: Self = Self { index: 0, of: 1 };
+
+    pub fn includes(self, item: usize) -> bool {
+        item % self.of == self.index
+    }
+}
+
+/// One column of a scan's output.
+#[derive(Debug, Clone, Copy, PartialEq, serde::Serialize, serde::Deserialize)]
+pub enum Output {
+    /// A position in the table's schema.
+    Column(usize),
+    /// The full name of the row's file.
+    FileName,
+    Key,
+    /// The file's position in [`Inventory::Files`].
+    Ordinal,
+}
+
+/// Files that could not be read, by ordinal. Some of their rows may have come out first.
+pub type Failures = Arc<Mutex<Vec<(usize, Error)>>>;
+
+#[derive(Debug, Clone)]
+pub struct Scan {
+    pub dataset: Arc<Dataset>,
+    pub inventory: Inventory,
+    pub outputs: Vec<Output>,
+    pub filter: FileFilter,
+    /// What is to be read, after planning.
+    pub size: Size,
+    /// Few rows may be wanted, so reading starts with one file.
+    pub has_limit: bool,
+    /// If set, a bad or changed file is recorded here and the scan goes on.
+    pub failures: Option<Failures>,
+    pub partitions: usize,
+    pub settings: Settings,
+}
+
+impl Scan {
+    pub fn new(
+        dataset: &Arc<Dataset>,
+        inventory: Inventory,
+        outputs: Vec<Output>,
+        size: Size,
+        options: &ConfigOptions,
+    ) -> Self {
+        // A small table is read by one partition, in key order.
+        let worthwhile = (size.files / FILES_PER_PARTITION)
+            .max(size.bytes / BYTES_PER_PARTITION)
+            .max(1);
+        Self {
+            dataset: Arc::clone(dataset),
+            inventory,
+            outputs,
+            filter: FileFilter::none(dataset),
+            size,
+            has_limit: false,
+            failures: None,
+            partitions: options
+                .execution
+                .target_partitions
+                .clamp(1, worthwhile as usize),
+            settings: Settings::of(options),
+        }
+    }
+
+    /// A scan of given files that outlasts bad ones.
+    pub fn tolerant(
+        dataset: &Arc<Dataset>,
+        files: Vec<FileList>,
+        outputs: Vec<Output>,
+        options: &ConfigOptions,
+    ) -> (Self, Failures) {
+        let size = Size {
+            files: files.iter().map(|list| list.len() as u64).sum(),
+            bytes: files.iter().map(FileList::bytes).sum(),
+        };
+        let failures = Failures::default();
+        (
+            Self {
+                failures: Some(Arc::clone(&failures)),
+                ..Self::new(dataset, Inventory::Files(files), outputs, size, options)
+            },
+            failures,
+        )
+    }
+
+    /// The most workers that it can keep busy.
+    pub fn divisibility(&self) -> usize {
+        let copies = if let Inventory::Cached { copies, .. } = &self.inventory {
+            &copies[..]
+        } else {
+            &[]
+        };
+        let parts = copies
+            .iter()
+            .flat_map(|copies| &copies.files)
+            .map(|file| 1 + file.size / BYTES_PER_PARTITION);
+        (self.size.files + parts.sum::<u64>()).max(1) as usize
+    }
+
+    pub fn schema(&self) -> SchemaRef {
+        let field = |output: &Output| match output {
+            Output::Column(index) => self.dataset.schema.field(*index).clone(),
+            Output::FileName => Field::new("mct_file_name", DataType::Utf8, true),
+            Output::Key => Field::new(SOURCE_KEY, DataType::Utf8View, true),
+            Output::Ordinal => Field::new("mct_ordinal", DataType::UInt32, false),
+        };
+        Arc::new(Schema::new(
+            self.outputs.iter().map(field).collect::<Vec<_>>(),
+        ))
+    }
+
+    /// The output columns that are read from the files.
+    fn data_columns(&self) -> Vec<usize> {
+        let in_files = |output: &Output| match *output {
+            Output::Column(index) if index < self.dataset.definition.columns.len() => Some(index),
+            _ => None,
+        };
+        self.outputs.iter().filter_map(in_files).collect()
+    }
+}

@@ -1,0 +1,330 @@
+//! A scan as a node of DataFusion's physical plan.
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
+use datafusion::common::{Result, Statistics};
+use datafusion::config::ConfigOptions;
+use datafusion::datasource::source::{DataSource, DataSourceExec};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::projection::ProjectionExprs;
+use datafusion::physical_expr::utils::reassign_expr_columns;
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr, ScalarFunctionExpr};
+use datafusion::physical_expr_common::physical_expr::is_volatile;
+use datafusion::physical_plan::filter_pushdown::{FilterPushdownPropagation, PushedDown};
+use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan, Partitioning};
+use futures::{StreamExt, stream};
+use itertools::Itertools;
+use mct_common::statement::StatementState;
+use parking_lot::Mutex;
+
+use super::fetcher::Fetcher;
+use super::metrics::ScanMetrics;
+use super::reader::{Reader, Run};
+use super::{Output, Scan};
+
+/// What planning found out, beyond the scan itself.
+#[derive(Debug, Default)]
+pub struct Planned {
+    /// Pairs for EXPLAIN.
+    pub facts: Vec<(&'static str, String)>,
+    pub files_considered: u64,
+    pub skipped_by_partition: u64,
+    pub skipped_by_statistics: u64,
+    /// Keeps the statement on one snapshot.
+    pub _statement: Option<Arc<StatementState>>,
+}
+
+pub struct ScanSource {
+    pub scan: Arc<Scan>,
+    /// Evaluated on the scan's output. Only `input_file_name()` brings one here.
+    pub projection: Option<ProjectionExprs>,
+    schema: datafusion::arrow::datatypes::SchemaRef,
+    statistics: Arc<Statistics>,
+    planned: Arc<Planned>,
+    metrics: ExecutionPlanMetricsSet,
+    /// The run that partitions are joining, and which of them have.
+    joining: Mutex<Option<(Arc<Run>, Vec<bool>)>>,
+}
+
+impl fmt::Debug for ScanSource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.fmt_as(DisplayFormatType::Default, f)
+    }
+}
+
+impl Scan {
+    /// A plan that runs the scan as it is, for use outside the optimizer.
+    pub fn into_plan(self) -> Arc<dyn ExecutionPlan> {
+        let statistics = Statistics::new_unknown(&self.schema());
+        DataSourceExec::from_data_source(ScanSource::new(self, statistics, Planned::default()))
+    }
+}
+
+impl ScanSource {
+    pub fn new(scan: Scan, statistics: Statistics, planned: Planned) -> Self {
+        let (schema, scan, statistics, planned) = (
+            scan.schema(),
+            Arc::new(scan),
+            Arc::new(statistics),
+            Arc::new(planned),
+        );
+        Self {
+            scan,
+            projection: None,
+            schema,
+            statistics,
+            planned,
+            metrics: ExecutionPlanMetricsSet::new(),
+            joining: Mutex::default(),
+        }
+    }
+
+    /// The same output from another scan.
+    pub fn with_scan(&self, scan: Scan) -> Self {
+        Self {
+            scan: Arc::new(scan),
+            projection: self.projection.clone(),
+            schema: Arc::clone(&self.schema),
+            statistics: Arc::clone(&self.statistics),
+            planned: Arc::clone(&self.planned),
+            metrics: ExecutionPlanMetricsSet::new(),
+            joining: Mutex::default(),
+        }
+    }
+
+    pub fn projected(mut self, projection: ProjectionExprs) -> Result<Self> {
+        self.schema = Arc::new(projection.project_schema(&self.scan.schema())?);
+        self.statistics = Arc::new(Statistics {
+            num_rows: self.statistics.num_rows,
+            ..Statistics::new_unknown(&self.schema)
+        });
+        self.projection = Some(projection);
+        Ok(self)
+    }
+
+    /// Partitions share one run. A partition that opens a second time starts another.
+    fn join(&self, partition: usize, context: &TaskContext) -> Result<Arc<Run>> {
+        let mut joining = self.joining.lock();
+        let (run, mut joined) = match joining.take().filter(|(_, joined)| !joined[partition]) {
+            Some(current) => current,
+            None => {
+                let metrics = ScanMetrics::new(&self.metrics);
+                metrics
+                    .considered
+                    .add(self.planned.files_considered as usize);
+                metrics
+                    .skipped_by_partition
+                    .add(self.planned.skipped_by_partition as usize);
+                metrics
+                    .skipped_by_statistics
+                    .add(self.planned.skipped_by_statistics as usize);
+                (
+                    Arc::new(Run::new(Fetcher::new(
+                        Arc::clone(&self.scan),
+                        metrics,
+                        context,
+                    )?)),
+                    vec![false; self.scan.partitions],
+                )
+            }
+        };
+        joined[partition] = true;
+        *joining = joined.contains(&false).then(|| (Arc::clone(&run), joined));
+        Ok(run)
+    }
+}
+
+impl DataSource for ScanSource {
+    fn open(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        let reader = Reader::new(
+            self.join(partition, &context)?,
+            BaselineMetrics::new(&self.metrics, partition),
+        );
+        let projector = self
+            .projection
+            .as_ref()
+            .map(|projection| projection.make_projector(&self.scan.schema()))
+            .transpose()?;
+        let batches = stream::try_unfold(reader, |mut reader| async move {
+            Ok(reader.next().await?.map(|batch| (batch, reader)))
+        });
+        let batches = batches.map(move |batch: Result<_>| match &projector {
+            Some(projector) => projector.project_batch(&batch?),
+            None => batch,
+        });
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            Arc::clone(&self.schema),
+            batches,
+        )))
+    }
+
+    fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Scan {
+            dataset, filter, ..
+        } = &*self.scan;
+        let list = |items: String| format!("[{items}]");
+        let mut facts = vec![
+            ("table", dataset.name.to_string()),
+            ("format", dataset.definition.stored_as.name().into()),
+        ];
+        facts.extend(self.planned.facts.iter().cloned());
+        facts.push((
+            "projection",
+            list(
+                self.schema
+                    .fields()
+                    .iter()
+                    .map(|field| field.name())
+                    .join(", "),
+            ),
+        ));
+        for (name, predicates) in [
+            ("partition_filters", &filter.exact),
+            ("pruning", &filter.hints),
+        ] {
+            facts.extend(
+                (!predicates.is_empty()).then(|| (name, list(predicates.iter().join(", ")))),
+            );
+        }
+        let separator = if format == DisplayFormatType::TreeRender {
+            "\n"
+        } else {
+            ", "
+        };
+        write!(
+            f,
+            "{}",
+            facts
+                .iter()
+                .map(|(name, value)| format!("{name}={value}"))
+                .join(separator)
+        )
+    }
+
+    fn output_partitioning(&self) -> Partitioning {
+        Partitioning::UnknownPartitioning(self.scan.partitions)
+    }
+
+    fn eq_properties(&self) -> EquivalenceProperties {
+        EquivalenceProperties::new(Arc::clone(&self.schema))
+    }
+
+    fn partition_statistics(&self, partition: Option<usize>) -> Result<Arc<Statistics>> {
+        Ok(mct_common::bounds::statistics_of_partition(
+            &self.statistics,
+            partition,
+            self.scan.partitions,
+        ))
+    }
+
+    /// A limit stays above the scan, which stops reading when it is dropped.
+    fn with_fetch(&self, _: Option<usize>) -> Option<Arc<dyn DataSource>> {
+        None
+    }
+
+    fn fetch(&self) -> Option<usize> {
+        None
+    }
+
+    fn metrics(&self) -> ExecutionPlanMetricsSet {
+        self.metrics.clone()
+    }
+
+    fn try_swapping_with_projection(
+        &self,
+        projection: &ProjectionExprs,
+    ) -> Result<Option<Arc<dyn DataSource>>> {
+        let is_file_name = |expr: &Arc<dyn PhysicalExpr>| {
+            expr.downcast_ref::<ScalarFunctionExpr>()
+                .is_some_and(|call| call.name() == "input_file_name")
+        };
+        if !projection.expr_iter().any(|expr| {
+            expr.exists(|inner| Ok(is_file_name(inner)))
+                .unwrap_or(false)
+        }) {
+            return Ok(None);
+        }
+        let mut scan = Scan::clone(&self.scan);
+        let projection = match &self.projection {
+            Some(earlier) => earlier.try_merge(projection)?,
+            None => {
+                scan.outputs.push(Output::FileName);
+                projection.clone()
+            }
+        };
+        let index = scan.outputs.len() - 1;
+        let file_name: Arc<dyn PhysicalExpr> =
+            Arc::new(Column::new(scan.schema().field(index).name(), index));
+        let replace = |expr| {
+            Ok(if is_file_name(&expr) {
+                Transformed::yes(Arc::clone(&file_name))
+            } else {
+                Transformed::no(expr)
+            })
+        };
+        let projection = projection.try_map_exprs(|expr| expr.transform(replace).data())?;
+        Ok(Some(Arc::new(self.with_scan(scan).projected(projection)?)))
+    }
+
+    fn try_pushdown_filters(
+        &self,
+        filters: Vec<Arc<dyn PhysicalExpr>>,
+        _: &ConfigOptions,
+    ) -> Result<FilterPushdownPropagation<Arc<dyn DataSource>>> {
+        let unanswered = FilterPushdownPropagation::with_parent_pushdown_result(vec![
+            PushedDown::No;
+            filters.len()
+        ]);
+        let mut scan = Scan::clone(&self.scan);
+        for filter in filters
+            .into_iter()
+            .filter(|filter| self.projection.is_none() && !is_volatile(filter))
+        {
+            let hint = reassign_expr_columns(filter, &scan.dataset.schema)?;
+            if !scan.filter.hints.contains(&hint) {
+                scan.filter.hints.push(hint);
+            }
+        }
+        if scan.filter.hints.len() == self.scan.filter.hints.len() {
+            return Ok(unanswered);
+        }
+        let statistics = Arc::new(Statistics::clone(&self.statistics).to_inexact());
+        Ok(unanswered.with_updated_node(Arc::new(Self {
+            statistics,
+            ..self.with_scan(scan)
+        }) as _))
+    }
+
+    fn apply_expressions(
+        &self,
+        visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        let projected = self
+            .projection
+            .iter()
+            .flat_map(ProjectionExprs::expr_iter)
+            .collect_vec();
+        for expr in self
+            .scan
+            .filter
+            .exact
+            .iter()
+            .chain(&self.scan.filter.hints)
+            .chain(&projected)
+        {
+            if visit(expr)? == TreeNodeRecursion::Stop {
+                return Ok(TreeNodeRecursion::Stop);
+            }
+        }
+        Ok(TreeNodeRecursion::Continue)
+    }
+}

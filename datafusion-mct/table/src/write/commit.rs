@@ -1,0 +1,277 @@
+//! Makes staged files count, and those that they replace stop counting, in one step.
+//!
+//! A write takes three steps in the table's log, and only one writer can take each of the first two:
+//! 1. *Publishing* names the new files, which readers then pass over while they are put in place.
+//! 2. *Committed* is the commit point. It names the replaced files, which readers pass over instead.
+//! 3. It *ends* once those are deleted.
+//!
+//! The next writer rolls back a write that stopped after the first step, and ends one that stopped after the second.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use chrono::{DateTime, TimeDelta, Utc};
+use datafusion::arrow::array::RecordBatch;
+use futures::{StreamExt, stream};
+use itertools::Itertools;
+use mct_common::error::{ErrorKind, Result, error};
+use mct_common::tasks::Cancellation;
+use mct_manifest::layout::{
+    History, Outcome, Record, Replacement, Scope, Step, TIME_TO_PUBLISH, WriteLog,
+};
+
+use super::conflicts::{check_reads_are_current, check_table_is_unchanged};
+use super::recovery::{delete_abandoned_staging, roll_back, settle};
+use super::{Staged, strangers};
+use crate::dataset::Reads;
+
+/// What publishing may take beyond [`TIME_TO_PUBLISH`]: for each file, and in a bucket, where files are copied, by size.
+const MILLIS_PER_FILE: i64 = 10;
+const BYTES_PER_MILLI: u64 = 20_000;
+const CONCURRENT_MOVES: usize = 64;
+
+/// A write that has taken the first step.
+struct Publishing {
+    history: History,
+    read_at: DateTime<Utc>,
+    replacement: Replacement,
+}
+
+/// Returns how many files were replaced. `reads` is `None` for a new table, which the catalog doesn't hold yet.
+pub(super) async fn commit(
+    staged: &Staged,
+    reads: Option<&Reads>,
+    cancellation: &Cancellation,
+) -> Result<u64> {
+    let folder = &staged.folder;
+    let log = WriteLog::new(folder);
+    let added = staged
+        .files
+        .iter()
+        .map(|file| file.key.clone())
+        .collect_vec();
+    if added.is_empty() && !staged.replaces_files() {
+        // Even no rows make the folder, so that it isn't taken for a source that has gone missing.
+        return if folder.is_missing() {
+            prepare(staged, &log, reads).await.map(|()| 0)
+        } else {
+            Ok(0)
+        };
+    }
+    if let Some(owner) = staged.dataset.owner.as_ref().filter(|_| reads.is_some()) {
+        owner.before_write().await?;
+    }
+    let Publishing {
+        mut history,
+        read_at,
+        replacement,
+    } = begin(staged, &log, &added, reads, cancellation).await?;
+    let removed = replacement.removed.keys().cloned().collect_vec();
+    let files_removed = removed.len() as u64;
+
+    let publish_and_commit = async {
+        publish(staged, cancellation).await?;
+        if reads.is_some() {
+            check_table_is_unchanged(&staged.dataset).await?;
+        }
+        cancellation.check()?;
+        log.append(
+            &mut history,
+            Record::new(&staged.id, Step::Committed(replacement)),
+            read_at,
+        )
+        .await
+    };
+    match publish_and_commit.await {
+        Ok(true) => {}
+        Ok(false) => {
+            return recover(staged, &log, added, None)
+                .await
+                .map(|()| files_removed);
+        }
+        Err(error) => {
+            return recover(staged, &log, added, Some(error))
+                .await
+                .map(|()| files_removed);
+        }
+    }
+
+    let tidy = async {
+        folder.delete(removed).await?;
+        tokio::try_join!(log.end(&history), delete_abandoned_staging(folder))
+    };
+    if let Err(error) = tidy.await {
+        staged.dataset.host().notice(format!(
+            "The write is committed. The next one will finish deleting the files that it replaced: {error}"
+        ));
+    }
+    Ok(files_removed)
+}
+
+/// Makes the log's marker, unless its absence shows that a managed table's files are gone.
+async fn prepare(staged: &Staged, log: &WriteLog, reads: Option<&Reads>) -> Result<()> {
+    if reads.is_some() && staged.dataset.definition.location.is_none() {
+        staged.dataset.list(&Scope::default(), None).await?;
+    }
+    log.prepare().await
+}
+
+/// Waits for its turn, finds the files to replace, and takes the first step.
+async fn begin(
+    staged: &Staged,
+    log: &WriteLog,
+    added: &[String],
+    reads: Option<&Reads>,
+    cancellation: &Cancellation,
+) -> Result<Publishing> {
+    loop {
+        let mut history = cancellation
+            .unless_cancelled(settle(&staged.folder, log))
+            .await?;
+        let read_at = Utc::now();
+        let mut replacement = match cancellation
+            .unless_cancelled(replacement(staged, Some(history.number)))
+            .await
+        {
+            // Another overwrite has committed meanwhile.
+            Err(error) if matches!(error.kind(), ErrorKind::Conflict) => continue,
+            other => other?,
+        };
+        strangers::check_stays_inside(
+            &staged.dataset,
+            added.iter().chain(replacement.removed.keys()),
+        )?;
+        if let Some(reads) = reads.filter(|_| staged.replaces_files()) {
+            cancellation
+                .unless_cancelled(check_reads_are_current(
+                    &staged.dataset,
+                    reads,
+                    &replacement,
+                ))
+                .await?;
+        }
+        if !history.is_marked {
+            prepare(staged, log, reads).await?;
+        }
+        if !replacement.sizes.is_empty() {
+            replacement.marker_modified = log.marker_modified().await?;
+        }
+        let step = Step::Publishing {
+            added: added.to_vec(),
+            until: Utc::now() + time_to_publish(staged),
+        };
+        match log
+            .append(&mut history, Record::new(&staged.id, step), read_at)
+            .await
+        {
+            Ok(true) => {
+                return Ok(Publishing {
+                    history,
+                    read_at,
+                    replacement,
+                });
+            }
+            Ok(false) => {}
+            Err(error) => {
+                roll_back(&staged.folder, log, &staged.id).await;
+                return Err(error);
+            }
+        }
+    }
+}
+
+fn time_to_publish(staged: &Staged) -> TimeDelta {
+    let copied_bytes: u64 = if staged.folder.is_local() {
+        0
+    } else {
+        staged.files.iter().map(|file| file.size).sum()
+    };
+    let millis =
+        MILLIS_PER_FILE * staged.files.len() as i64 + (copied_bytes / BYTES_PER_MILLI) as i64;
+    TIME_TO_PUBLISH + TimeDelta::milliseconds(millis)
+}
+
+async fn publish(staged: &Staged, cancellation: &Cancellation) -> Result<()> {
+    let staging = &WriteLog::staging_prefix(&staged.id);
+    let moves = staged.files.iter().map(|file| async move {
+        cancellation.check()?;
+        staged
+            .folder
+            .publish(&format!("{staging}/{}", file.name), &file.key)
+            .await
+    });
+    // Every move is waited for, so that none lands after a rollback.
+    let outcomes: Vec<_> = stream::iter(moves.collect_vec())
+        .buffer_unordered(CONCURRENT_MOVES)
+        .collect()
+        .await;
+    outcomes.into_iter().collect()
+}
+
+/// Finds out what became of a write whose commit point was refused or failed. It is `Ok` if it committed after all.
+async fn recover(
+    staged: &Staged,
+    log: &WriteLog,
+    added: Vec<String>,
+    failure: Option<mct_common::error::Error>,
+) -> Result<()> {
+    let taken_for_dead = || {
+        error!(
+            Conflict,
+            "another write to {} took this one for dead and rolled it back. Nothing changed; run it again",
+            staged.dataset.name
+        )
+    };
+    let outcome = async || log.read().await.ok()?.outcome_of(&staged.id);
+    let was_overtaken = outcome().await == Some(Outcome::RolledBack);
+    let failure = failure
+        .filter(|_| !was_overtaken)
+        .unwrap_or_else(taken_for_dead);
+    roll_back(&staged.folder, log, &staged.id).await;
+    match outcome().await {
+        Some(Outcome::Appended | Outcome::Replaced) => Ok(()),
+        Some(Outcome::RolledBack) => staged.folder.delete(added).await.and(Err(failure)),
+        None => Err(failure.with_kind(ErrorKind::Storage).advise(
+            "The table holds all the old rows or all the new ones; check which before repeating an INSERT INTO",
+        )),
+    }
+}
+
+/// All files in the replaced partitions, however their folders spell the values.
+pub(super) async fn replacement(staged: &Staged, as_of: Option<u64>) -> Result<Replacement> {
+    if !staged.replaces_files() {
+        return Ok(Replacement::default());
+    }
+    let layout = staged.dataset.layout.clone();
+    let depth = layout.keys.len();
+    let prefixes: HashSet<String> = staged
+        .replaced
+        .iter()
+        .flat_map(|name| {
+            name.match_indices('/')
+                .map(|(at, _)| name[..=at].to_owned())
+        })
+        .collect();
+    let is_replaced = move |values: &RecordBatch| {
+        let test = |row| {
+            layout
+                .partition_name(values.columns(), row)
+                .is_ok_and(|name| prefixes.contains(&name))
+        };
+        Ok((0..values.num_rows()).map(test).map(Some).collect())
+    };
+    let scope = Scope {
+        partitions: (depth > 0).then(|| (depth, Arc::new(is_replaced) as _)),
+        as_of,
+        ..Scope::default()
+    };
+    let listing = staged.dataset.list(&scope, None).await?;
+    let pages: Vec<_> = listing.files.pages().try_collect()?;
+    strangers::check_may_delete(&staged.dataset, &pages).await?;
+    let mut replacement = Replacement {
+        folders: listing.folders,
+        ..Replacement::default()
+    };
+    pages.iter().for_each(|page| replacement.add(page));
+    Ok(replacement)
+}

@@ -1,0 +1,239 @@
+//! Writes to a plain table: stages files where no reader looks, then commits them all or none.
+
+mod commit;
+mod conflicts;
+mod files;
+mod recovery;
+mod route;
+mod strangers;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use mct_common::error::{Error, ErrorKind, Result, bail};
+use mct_common::tasks::{Cancellation, TaskGuard, TaskTracker};
+use mct_manifest::layout::WriteLog;
+use mct_storage::Folder;
+
+use self::files::{Files, StagedFile, Staging};
+pub use self::route::conform_inserted;
+pub use self::strangers::check_may_drop;
+use crate::dataset::{Dataset, Reads};
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Mode {
+    Append,
+    /// Replaces the partitions that are written to, and the one in this folder even if no row goes there.
+    Overwrite(Option<String>),
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Written {
+    pub rows: u64,
+    pub files_added: u64,
+    pub files_removed: u64,
+}
+
+/// Durable files that don't count yet. Dropping it deletes them.
+pub struct Staged {
+    dataset: Arc<Dataset>,
+    folder: Folder,
+    id: String,
+    staging: Arc<Staging>,
+    files: Vec<StagedFile>,
+    /// The names of the partitions whose files it replaces.
+    replaced: HashSet<String>,
+    writing: TaskTracker,
+    /// Given up once the staged files are deleted.
+    uncleaned: Option<TaskGuard>,
+}
+
+/// A committed write. Unless it is claimed, it sends a notice: someone who took an INSERT INTO for undone would repeat it.
+pub struct Receipt {
+    dataset: Arc<Dataset>,
+    written: Option<Written>,
+    _guard: TaskGuard,
+}
+
+pub fn check_writable(dataset: &Dataset) -> Result<()> {
+    if dataset.cache.is_some() {
+        bail!(
+            Invalid,
+            "{} is a cached table, which is read-only. Write through a plain table on the same location, then refresh it",
+            dataset.name
+        );
+    }
+    if dataset
+        .definition
+        .properties
+        .get("bucket_count")
+        .is_some_and(|count| count != "-1")
+    {
+        bail!(
+            Invalid,
+            "{} is bucketed (CLUSTERED BY), and writing buckets is not supported",
+            dataset.name
+        );
+    }
+    Ok(())
+}
+
+impl Staged {
+    pub fn new(dataset: &Arc<Dataset>) -> Result<Self> {
+        let (folder, id) = (dataset.folder()?, uuid::Uuid::new_v4().simple().to_string());
+        Ok(Self {
+            dataset: Arc::clone(dataset),
+            staging: Arc::new(Staging::new(folder.child(&WriteLog::staging_prefix(&id)))),
+            folder,
+            id,
+            files: Vec::new(),
+            replaced: HashSet::new(),
+            writing: TaskTracker::default(),
+            uncleaned: Some(dataset.env.tasks.guard()),
+        })
+    }
+
+    /// Whether rows for this table can be part of the same commit.
+    pub fn is_for(&self, dataset: &Dataset) -> bool {
+        self.dataset.is_twin_of(dataset)
+    }
+
+    /// Writes rows to files. The streams have the table's columns in order, each of a type that converts to the column's.
+    pub async fn add(
+        &mut self,
+        dataset: &Arc<Dataset>,
+        inputs: Vec<SendableRecordBatchStream>,
+        mode: &Mode,
+        context: &Arc<TaskContext>,
+    ) -> Result<()> {
+        check_writable(dataset)?;
+        let files = Files::new(
+            dataset,
+            Arc::clone(&self.staging),
+            &self.id,
+            self.files.len(),
+            self.writing.guard(),
+            context,
+        )?;
+        let files = Arc::new(files);
+        let written = route::write_all(&files, inputs, context).await;
+        self.files.extend(files.take_finished());
+        if let Mode::Overwrite(named) = mode {
+            self.replaced
+                .extend(files.partitions.lock().drain().chain(named.clone()));
+        }
+        drop(files);
+        if written.is_err() {
+            self.clean().await;
+        }
+        written
+    }
+
+    pub fn replaces_files(&self) -> bool {
+        !self.replaced.is_empty()
+    }
+
+    /// Refuses now what its commit would refuse to delete.
+    pub async fn check_may_replace(&self) -> Result<()> {
+        commit::replacement(self, None).await.map(drop)
+    }
+
+    fn deletion(&self) -> impl Future<Output = ()> + use<> {
+        let (writing, staging) = (self.writing.clone(), self.staging.folder.clone());
+        async move {
+            writing.wait().await;
+            if let Err(error) = staging.delete_all().await {
+                tracing::warn!("staged files are left for a later write to delete: {error}");
+            }
+        }
+    }
+
+    async fn clean(&mut self) {
+        self.deletion().await;
+        self.uncleaned = None;
+    }
+
+    /// If this future is dropped, the write is rolled back, or finished if it is past its commit point.
+    pub async fn commit(self, reads: Arc<Reads>) -> Result<Receipt> {
+        let dataset = Arc::clone(&self.dataset);
+        let pending = dataset.env.tasks.clone();
+        let work = |cancellation| async move {
+            let written = self.commit_for(&cancellation, Some(&reads)).await;
+            check_files_are_kept(&dataset).await?;
+            Ok(Receipt::new(dataset, written?))
+        };
+        pending.run_to_completion(work).await
+    }
+
+    /// For work that is already being seen through. `reads` is `None` for a new table, which the catalog doesn't hold yet.
+    pub async fn commit_for(
+        mut self,
+        cancellation: &Cancellation,
+        reads: Option<&Reads>,
+    ) -> Result<Written> {
+        let outcome = commit::commit(&self, reads, cancellation).await;
+        self.clean().await;
+        let rows = self.files.iter().map(|file| file.rows).sum();
+        Ok(Written {
+            rows,
+            files_added: self.files.len() as u64,
+            files_removed: outcome?,
+        })
+    }
+}
+
+/// A managed table's files go with it, so a write that a DROP overtook has failed, whatever its own steps say.
+async fn check_files_are_kept(dataset: &Dataset) -> Result<()> {
+    let is_unmarked = async || {
+        Ok::<_, Error>(
+            WriteLog::new(&dataset.folder()?)
+                .marker_modified()
+                .await?
+                .is_none(),
+        )
+    };
+    if dataset.definition.location.is_some() || !is_unmarked().await.unwrap_or(false) {
+        return Ok(());
+    }
+    match (dataset.stored_definition().await, &dataset.owner) {
+        (Err(dropped), Some(owner)) if dropped.kind() == ErrorKind::NotFound => owner
+            .delete_contents(&dataset.definition)
+            .await
+            .and(Err(dropped)),
+        _ => Ok(()),
+    }
+}
+
+impl Receipt {
+    pub fn new(dataset: Arc<Dataset>, written: Written) -> Self {
+        Self {
+            _guard: dataset.env.tasks.guard(),
+            dataset,
+            written: Some(written),
+        }
+    }
+
+    pub fn claim(mut self) -> Written {
+        self.written.take().unwrap_or_default()
+    }
+}
+
+impl Drop for Receipt {
+    fn drop(&mut self) {
+        if self.written.is_some() {
+            self.dataset.host().notice(format!(
+                "The write to {} was committed before its statement stopped",
+                self.dataset.name
+            ));
+        }
+    }
+}
+
+impl Drop for Staged {
+    fn drop(&mut self) {
+        if let Some(guard) = &self.uncleaned {
+            guard.spawn(self.deletion());
+        }
+    }
+}
