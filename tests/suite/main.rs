@@ -22,6 +22,7 @@ mod processes;
 mod races;
 mod random;
 mod read_back;
+mod registered;
 mod requests;
 mod schedule;
 mod secrets;

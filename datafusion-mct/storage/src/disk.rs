@@ -1,5 +1,7 @@
 //! Reads and durable writes on a local disk. Every function blocks.
 
+use std::collections::BTreeSet;
+use std::fmt::Write as _;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind as IoKind, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
@@ -9,43 +11,63 @@ use std::path::Path;
 use bytes::Bytes;
 use mct_common::error::{Error, Result, bail, error};
 use rustix::fs::{Mode, OFlags};
+use tempfile::NamedTempFile;
 
-use super::file_list::FileList;
+use crate::file_list::{FileList, FileRef};
 
-/// A file's ETag: its modification time, then its change time.
+const NANOS_PER_SECOND: i64 = 1_000_000_000;
+const NANOS_PER_MICRO: i64 = 1000;
+
+/// Puts a file's ETag in `etag`: its modification time, then its change time, in hexadecimal.
 ///
-/// It leaves the inode out, which a remount can change. A refresh compares all of it, and so sees a
-/// replacement that kept the old time. A read compares the first part only, so `chmod` fails no query.
-pub(super) fn write_etag(metadata: &fs::Metadata, etag: &mut String) {
-    use std::fmt::Write;
+/// It leaves the inode out, which a remount can change. A refresh compares all of it, and so sees
+/// a replacement that kept the old time. A read compares the first part only, so that `chmod`
+/// fails no query.
+pub(crate) fn write_etag(metadata: &fs::Metadata, etag: &mut String) {
+    let modified = modified_nanos(metadata);
+    let changed = nanos(metadata.ctime(), metadata.ctime_nsec());
     etag.clear();
-    _ = write!(
-        etag,
-        "{:x}-{:x}",
-        modified_nanos(metadata),
-        nanos(metadata.ctime(), metadata.ctime_nsec())
-    );
+    _ = write!(etag, "{modified:x}-{changed:x}");
 }
 
-/// The part of an ETag that `chmod`, `chown` and a new hard link leave alone. A store's has no such other part.
+/// The modification time in an ETag of [`write_etag`]'s. `None` for any other text, such as the
+/// ETag in a cache that was last refreshed through a store.
+fn modified_in_etag(etag: &str) -> Option<i64> {
+    let (modified, changed) = etag.split_once('-')?;
+    u64::from_str_radix(changed, 16).ok()?;
+    Some(u64::from_str_radix(modified, 16).ok()? as i64)
+}
+
 pub fn content_tag(etag: &str) -> &str {
-    // Ours is just two times. S3's dash follows a digest, which is longer, and `LocalFileSystem`'s has three parts.
-    let is_time = |part: &str| u64::from_str_radix(part, 16).is_ok() && part.len() <= 16;
-    etag.split_once('-')
-        .filter(|(modified, changed)| is_time(modified) && is_time(changed))
-        .map_or(etag, |(modified, _)| modified)
+    match (modified_in_etag(etag), etag.split_once('-')) {
+        (Some(_), Some((modified, _))) => modified,
+        _ => etag,
+    }
 }
 
-/// Makes a folder, and marks it as in use until the handle is dropped or its process ends. `None` if it can't be.
-pub(super) fn lock(folder: &Path) -> Option<File> {
+fn nanos(seconds: i64, nanos: i64) -> i64 {
+    seconds.wrapping_mul(NANOS_PER_SECOND).wrapping_add(nanos)
+}
+
+fn modified_nanos(metadata: &fs::Metadata) -> i64 {
+    nanos(metadata.mtime(), metadata.mtime_nsec())
+}
+
+pub(crate) fn modified_micros(metadata: &fs::Metadata) -> i64 {
+    modified_nanos(metadata).div_euclid(NANOS_PER_MICRO)
+}
+
+/// Makes a folder, and marks it as in use until the handle is dropped or its process ends.
+/// `None` if it can't be marked.
+pub(crate) fn lock(folder: &Path) -> Option<File> {
     fs::create_dir_all(folder).ok()?;
-    File::open(folder)
-        .ok()
-        .filter(|handle| handle.lock().is_ok())
+    let handle = File::open(folder).ok()?;
+    handle.lock().ok()?;
+    Some(handle)
 }
 
 /// `None` where the file system has no locks, or the folder is gone.
-pub(super) fn is_locked(folder: &Path) -> Option<bool> {
+pub(crate) fn is_locked(folder: &Path) -> Option<bool> {
     match File::open(folder).ok()?.try_lock_shared() {
         Ok(()) => Some(false),
         Err(fs::TryLockError::WouldBlock) => Some(true),
@@ -53,27 +75,21 @@ pub(super) fn is_locked(folder: &Path) -> Option<bool> {
     }
 }
 
-pub(super) fn modified_nanos(metadata: &fs::Metadata) -> i64 {
-    nanos(metadata.mtime(), metadata.mtime_nsec())
-}
-
-fn nanos(seconds: i64, nanos: i64) -> i64 {
-    seconds.wrapping_mul(1_000_000_000).wrapping_add(nanos)
-}
-
-pub(super) fn is_missing(error: &io::Error) -> bool {
+fn is_missing(error: &io::Error) -> bool {
     matches!(error.kind(), IoKind::NotFound | IoKind::NotADirectory)
 }
 
 /// Turns "no such file" into `None`.
-pub(super) fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+pub(crate) fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
+        Ok(value) => Ok(Some(value)),
         Err(error) if is_missing(&error) => Ok(None),
-        other => other.map(Some),
+        Err(error) => Err(error),
     }
 }
 
-fn gone(error: io::Error) -> Error {
+/// The error for a listed file that can't be opened.
+fn open_error(error: io::Error) -> Error {
     if is_missing(&error) {
         error!(Stale, "the file is gone")
     } else {
@@ -81,69 +97,61 @@ fn gone(error: io::Error) -> Error {
     }
 }
 
-/// Checks after reading, so that a write during the read is caught too.
-fn unless_changed<T>(read: io::Result<T>, file: &File, size: u64, etag: Option<&str>) -> Result<T> {
+/// Call it after reading, so that a write during the read is caught too, and before reporting a
+/// failed read, which a change would explain.
+fn check_unchanged(file: &File, size: u64, etag: Option<&str>) -> Result<()> {
     let now = file.metadata()?;
-    let listed = etag.and_then(|etag| u64::from_str_radix(content_tag(etag), 16).ok());
-    if now.len() != size || listed.is_some_and(|listed| listed as i64 != modified_nanos(&now)) {
+    let listed_time = etag.and_then(modified_in_etag);
+    if now.len() != size || listed_time.is_some_and(|time| time != modified_nanos(&now)) {
         bail!(Stale, "the file has changed");
     }
-    Ok(read?)
+    Ok(())
 }
 
-pub(super) fn read_ranges(
+/// Reads parts of a file as it was listed, or fails as stale.
+pub(crate) fn read_ranges(
     path: &Path,
-    size: u64,
-    etag: Option<&str>,
+    listed: &FileRef,
     ranges: &[Range<u64>],
 ) -> Result<Vec<Bytes>> {
-    let file = File::open(path).map_err(gone)?;
-    let read = |range: &Range<u64>| {
-        let length = (range.end - range.start) as usize;
-        let mut bytes = Vec::with_capacity(length);
-        // Unlike `read_exact`, this doesn't fill the buffer with zeros first.
-        let read = (&file)
-            .seek(SeekFrom::Start(range.start))
-            .and_then(|_| (&file).take(length as u64).read_to_end(&mut bytes));
-        let whole = read.and_then(|count| {
-            if count == length {
-                Ok(bytes.into())
-            } else {
-                Err(IoKind::UnexpectedEof.into())
-            }
-        });
-        unless_changed(whole, &file, size, etag)
-    };
-    ranges.iter().map(read).collect()
+    let file = File::open(path).map_err(open_error)?;
+    let mut parts = Vec::with_capacity(ranges.len());
+    for range in ranges {
+        let part = read_range(&file, range);
+        check_unchanged(&file, listed.size, listed.etag.as_deref())?;
+        parts.push(part?);
+    }
+    Ok(parts)
 }
 
-/// Reads whole files into one allocation, opening each relative to the folder to spare the path walk.
-pub(super) fn read_files(folder: &Path, files: &FileList) -> Vec<Result<Bytes>> {
+fn read_range(mut file: &File, range: &Range<u64>) -> io::Result<Bytes> {
+    let length = range.end - range.start;
+    let mut bytes = Vec::with_capacity(length as usize);
+    file.seek(SeekFrom::Start(range.start))?;
+    // Unlike `read_exact`, this doesn't fill the buffer with zeros first.
+    let count = file.take(length).read_to_end(&mut bytes)?;
+    if count as u64 != length {
+        return Err(IoKind::UnexpectedEof.into());
+    }
+    Ok(bytes.into())
+}
+
+/// Reads whole files, as they were listed, into one allocation.
+pub(crate) fn read_files(folder: &Path, files: &FileList) -> Vec<Result<Bytes>> {
     let folder = match File::open(folder) {
         Ok(folder) => folder,
-        Err(error) => return vec![Err(gone(error)); files.len()],
+        Err(error) => return vec![Err(open_error(error)); files.len()],
     };
     let mut buffer = vec![0; files.bytes() as usize];
-    let mut end = 0;
-    let mut read = |(row, &size): (usize, &i64)| {
-        let range = end..end + size as usize;
-        end = range.end;
-        let opened = rustix::fs::openat(
-            &folder,
-            files.key(row),
-            OFlags::RDONLY | OFlags::CLOEXEC,
-            Mode::empty(),
-        );
-        let file = File::from(opened.map_err(|errno| gone(errno.into()))?);
-        unless_changed(
-            file.read_exact_at(&mut buffer[range.clone()], 0),
-            &file,
-            size as u64,
-            files.etag(row),
-        )?;
-        Ok(range)
-    };
-    let ranges: Vec<Result<_>> = files.sizes().iter().enumerate().map(&mut read).collect();
+    let mut ranges = Vec::with_capacity(files.len());
+    let mut start = 0;
+    for (row, &size) in files.sizes().iter().enumerate() {
+        let range = start..start + size as usize;
+        start = range.end;
+        let content = &mut buffer[range.clone()];
+        let outcome = read_whole(&folder, files.key(row), files.etag(row), content);
+        ranges.push(outcome.map(|()| range));
+    }
     let buffer = Bytes::from(buffer);
     ranges
         .into_iter()
@@ -151,67 +159,90 @@ pub(super) fn read_files(folder: &Path, files: &FileList) -> Vec<Result<Bytes>> 
         .collect()
 }
 
-fn parent(path: &Path) -> &Path {
+/// Fills `content`, which has the listed size. Opening the file relative to the open folder spares
+/// the kernel a walk of the whole path.
+fn read_whole(folder: &File, key: &str, etag: Option<&str>, content: &mut [u8]) -> Result<()> {
+    let opened = rustix::fs::openat(folder, key, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty());
+    let file = File::from(opened.map_err(|errno| open_error(errno.into()))?);
+    let outcome = file.read_exact_at(content, 0);
+    check_unchanged(&file, content.len() as u64, etag)?;
+    Ok(outcome?)
+}
+
+pub(crate) fn parent(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
 }
 
-pub(super) fn sync_folder(folder: &Path) -> io::Result<()> {
+/// Makes the names in a folder survive a power cut.
+pub(crate) fn sync_folder(folder: &Path) -> io::Result<()> {
     File::open(folder)?.sync_all()
 }
 
 /// Makes a folder and its parents so that they survive a power cut.
-pub(super) fn make_folder(folder: &Path) -> io::Result<()> {
+pub(crate) fn make_folder(folder: &Path) -> io::Result<()> {
     if folder.is_dir() {
         return Ok(());
     }
     make_folder(parent(folder))?;
     match fs::create_dir(folder) {
-        Err(error) if error.kind() != IoKind::AlreadyExists || !folder.is_dir() => Err(error),
-        _ => sync_folder(parent(folder)),
+        Ok(()) => {}
+        // Another writer has just made it.
+        Err(error) if error.kind() == IoKind::AlreadyExists && folder.is_dir() => {}
+        Err(error) => return Err(error),
     }
+    sync_folder(parent(folder))
 }
 
-/// Writes a file whole or not at all. Returns false if it exists and may not be replaced.
-pub(super) fn write(path: &Path, content: &[u8], replace: bool) -> io::Result<bool> {
+/// Writes the content, durably, to a hidden file beside `path`.
+fn write_draft(path: &Path, content: &[u8]) -> io::Result<NamedTempFile> {
     make_folder(parent(path))?;
+    // `File::create_new` gives the usual permissions, where `tempfile`'s own are for the owner only.
     let mut draft = tempfile::Builder::new()
         .prefix(".draft-")
         .make_in(parent(path), |draft| File::create_new(draft))?;
     draft.write_all(content)?;
     draft.as_file().sync_all()?;
-    match if replace {
-        draft.persist(path)
-    } else {
-        draft.persist_noclobber(path)
-    } {
+    Ok(draft)
+}
+
+/// Writes a file whole or not at all, in place of any that has its name.
+pub(crate) fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
+    write_draft(path, content)?.persist(path)?;
+    sync_folder(parent(path))
+}
+
+/// Writes a file whole or not at all. Returns false if its name is taken.
+pub(crate) fn create(path: &Path, content: &[u8]) -> io::Result<bool> {
+    match write_draft(path, content)?.persist_noclobber(path) {
         Ok(_) => sync_folder(parent(path)).map(|()| true),
         Err(failure) if failure.error.kind() == IoKind::AlreadyExists => Ok(false),
         Err(failure) => Err(failure.error),
     }
 }
 
-pub(super) fn rename(from: &Path, to: &Path) -> io::Result<()> {
+pub(crate) fn rename(from: &Path, to: &Path) -> io::Result<()> {
     make_folder(parent(to))?;
     fs::rename(from, to)?;
     sync_folder(parent(to))
 }
 
 /// Deletes files in the order given, and makes their absence durable.
-pub(super) fn delete(root: &Path, keys: &[String]) -> io::Result<()> {
-    let mut folders = std::collections::BTreeSet::new();
+pub(crate) fn delete(root: &Path, keys: &[String]) -> io::Result<()> {
+    let mut folders = BTreeSet::new();
     for key in keys {
         let path = root.join(key);
         if optional(fs::remove_file(&path))?.is_some() {
             folders.insert(parent(&path).to_owned());
         }
     }
-    folders
-        .iter()
-        .try_for_each(|folder| optional(sync_folder(folder)).map(drop))
+    for folder in folders {
+        optional(sync_folder(&folder))?;
+    }
+    Ok(())
 }
 
 /// The first folder on the way from `root` to `key` that is a symbolic link.
-pub(super) fn link_above<'k>(root: &Path, key: &'k str) -> Option<&'k str> {
+pub(crate) fn link_above<'k>(root: &Path, key: &'k str) -> Option<&'k str> {
     key.match_indices('/')
         .map(|(end, _)| &key[..end])
         .find(|folder| root.join(folder).is_symlink())
@@ -219,21 +250,18 @@ pub(super) fn link_above<'k>(root: &Path, key: &'k str) -> Option<&'k str> {
 
 #[cfg(test)]
 mod tests {
-    use super::content_tag;
+    use super::modified_in_etag;
 
     #[test]
-    fn only_our_own_etags_are_cut() {
-        assert_eq!(
-            content_tag("18f0c2a4b5d6e7f8-18f0c2a4b5d6e900"),
-            "18f0c2a4b5d6e7f8"
-        );
+    fn a_stores_etag_is_not_taken_for_a_time() {
+        assert_eq!(modified_in_etag("18f0-18f1"), Some(0x18f0));
         for theirs in [
             "1a2b3c-5f1e2d3c4b5a6-400",
             "9b2cf535f27731c974343645a3985328-12",
             "\"abc-1\"",
             "0x8D4BCC2E4835CD0",
         ] {
-            assert_eq!(content_tag(theirs), theirs);
+            assert_eq!(modified_in_etag(theirs), None);
         }
     }
 }

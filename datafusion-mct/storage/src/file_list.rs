@@ -43,6 +43,11 @@ pub struct KeyRange {
 }
 
 impl KeyRange {
+    pub(crate) fn contains(&self, key: &str) -> bool {
+        self.after.as_deref().is_none_or(|after| key > after)
+            && self.through.as_deref().is_none_or(|through| key <= through)
+    }
+
     /// The ranges that sorted cuts inside it make of it.
     pub fn divide(self, cuts: impl IntoIterator<Item = String>) -> impl Iterator<Item = Self> {
         let mut after = self.after;

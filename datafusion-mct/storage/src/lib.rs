@@ -1,25 +1,29 @@
 //! Locations, credentials, parallel listing, and conditional reads and writes.
+//!
+//! A [`Location`] names a folder, and [`Stores::open`] turns it into a [`Folder`], through which
+//! all I/O goes. Behind a folder is one of three things:
+//!
+//! - the local disk, which this crate reads and writes directly;
+//! - an `ObjectStore` that the application registered with DataFusion, under any scheme;
+//! - a client for S3, OSS, GCS or Azure that this crate builds, with the `clouds` feature.
 
 #![warn(clippy::unwrap_used, clippy::expect_used)]
 #![cfg_attr(test, allow(clippy::unwrap_used))]
 
 mod bucket;
-mod copy;
-mod create;
-mod credentials;
+#[cfg_attr(not(feature = "clouds"), path = "no_cloud.rs")]
+mod cloud;
+mod cost;
 mod disk;
-mod failure;
 mod file_list;
 mod folder;
-mod http;
 mod listing;
 mod location;
-mod oss;
 mod register;
-mod replies;
 mod stores;
 mod upload;
 
+pub use cost::{Latency, ReadCost};
 pub use disk::content_tag;
 pub use file_list::{FileList, FileRef, KeyRange};
 pub use folder::Folder;

@@ -113,6 +113,8 @@ fn whole_micros(time: DateTime<Utc>) -> DateTime<Utc> {
 impl Manifest {
     /// Makes the cache, unless another process just has.
     pub async fn create(&self) -> Result<Arc<Snapshot>> {
+        // A cache may be in any store, and one that overwrites would lose commits unnoticed.
+        self.log.folder().check_create_only("").await?;
         let commit_id = uuid::Uuid::new_v4().simple().to_string();
         let now = whole_micros(self.host.now());
         let first = Arc::new(Snapshot {

@@ -1,23 +1,32 @@
-//! Parallel listing: by key range in a bucket, and by walking on a disk.
+//! Parallel listing. There are three ways, and all give pages that are sorted and don't overlap:
+//!
+//! - `walk` visits a local folder on several threads;
+//! - `ranges` lists key ranges side by side, in a store that lists in order;
+//! - `unordered` lists whole folders and sorts them, in any other store.
 
 mod cuts;
 mod order;
 mod pager;
 mod ranges;
 mod sorted;
+mod unordered;
 mod walk;
-mod xml;
 
 use std::sync::Arc;
 
-pub(super) use order::KeyOrder;
-pub(super) use pager::subfolders_in_bucket;
-pub(super) use ranges::list_ranges;
+pub(crate) use order::KeyOrder;
+pub(crate) use pager::subfolders_in_bucket;
+pub(crate) use ranges::list_ranges;
 pub use sorted::SortedListing;
-pub(super) use walk::{subfolders_on_disk, walk};
+pub(crate) use unordered::list_unordered;
+pub(crate) use walk::{subfolders_on_disk, walk};
 
-use super::file_list::KeyRange;
+use crate::file_list::KeyRange;
 
+/// The keys in a full page. S3 and OSS send no more.
+pub(crate) const PAGE_KEYS: usize = 1000;
+
+/// Which of a folder's files to list. The default is all of them.
 #[derive(Clone)]
 pub struct ListRequest {
     /// Folders to list, none inside another. Each is empty or ends with `/`.
@@ -25,8 +34,8 @@ pub struct ListRequest {
     pub range: KeyRange,
     /// Sorted keys at which to start ranges side by side, if an earlier listing knows some.
     pub cuts: Vec<String>,
-    /// Whether a walk should enter a file or folder of this name. One that it doesn't is
-    /// listed with no size, a folder with a `/` after it.
+    /// Whether a walk of a disk should enter a file or folder of this name. One that it doesn't
+    /// enter is listed with no size, and a folder then has a `/` after its name.
     pub enter: Arc<dyn Fn(&str) -> bool + Send + Sync>,
 }
 

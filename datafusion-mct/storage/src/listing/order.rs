@@ -7,18 +7,40 @@ use std::cmp::Ordering;
 
 use itertools::Itertools;
 use mct_common::error::Result;
+use object_store::ObjectStore;
 
 use crate::file_list::{FileList, KeyRange};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum KeyOrder {
     Bytes,
+    /// As `Bytes`, except that `/` sorts below every other character.
     SlashFirst,
     /// One of the two, on Azure, where no reply has shown which. Keys compare as in `SlashFirst`, and no range is cut.
     Either,
 }
 
 impl KeyOrder {
+    /// The order of a store that the application registered. `None` if it may list in any order.
+    ///
+    /// `ObjectStore` promises no order and can't be downcast. The cloud clients are recognised by
+    /// how they print, which most wrappers pass on. A scheme proves nothing, because any store can
+    /// be registered under `s3://`.
+    pub(crate) fn of_registered(store: &dyn ObjectStore) -> Option<Self> {
+        let name = store.to_string();
+        // S3's directory buckets list in no order, and their names end with this.
+        let is_directory_bucket = name.contains("--x-s3)");
+        if name.contains("MicrosoftAzure") {
+            Some(Self::Either)
+        } else if name.contains("GoogleCloudStorage(")
+            || (name.contains("AmazonS3(") && !is_directory_bucket)
+        {
+            Some(Self::Bytes)
+        } else {
+            None
+        }
+    }
+
     pub(super) fn compare(self, a: &str, b: &str) -> Ordering {
         let rank = |byte: u8| (byte != b'/', byte);
         if self == Self::Bytes {

@@ -1,121 +1,115 @@
-//! Fetches one page of a listing from any object store.
-
-use std::sync::Arc;
+//! Fetches one page of a listing, from a client of our own or from a registered store's stream.
 
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use mct_common::error::{Result, bail};
 use object_store::ObjectMeta;
-use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::path::Path;
 
+use super::PAGE_KEYS;
 use super::order::KeyOrder;
-use super::xml::{self, ListResponse};
-use crate::bucket::{self, Bucket};
+use crate::bucket::{self, Bucket, CloudClient, ListPageRequest};
 use crate::file_list::{FileList, FileListBuilder, Listed};
-use crate::http::ListCapture;
 
-pub(super) const PAGE_KEYS: usize = 1000;
+type MetaStream = BoxStream<'static, object_store::Result<ObjectMeta>>;
 
 /// Where a listing goes on after a page.
 pub(super) enum Continuation {
     Token(String),
-    Stream(BoxStream<'static, object_store::Result<ObjectMeta>>),
+    Stream(MetaStream),
 }
 
 pub(super) struct Page {
     /// As the store gave them.
     pub files: FileList,
     pub order: KeyOrder,
+    /// `None` after the last page.
     pub next: Option<Continuation>,
 }
 
-/// A page of the keys under `root` + `prefix`, relative to `root`. It may repeat keys up to `after`.
+/// A page of the keys below `root` + `prefix`, relative to `root`.
+///
+/// It goes on from `continuation` if there is one. If not, it starts at or somewhat before the
+/// first key after `after`.
 pub(super) async fn fetch(
     bucket: &Bucket,
     root: &str,
     prefix: &str,
     after: Option<&str>,
-    from: Option<Continuation>,
+    continuation: Option<Continuation>,
 ) -> Result<Page> {
-    let token = match (from, &bucket.pages) {
-        (Some(Continuation::Stream(stream)), _) => {
-            return page_of_stream(stream, root, order_of(bucket), false).await;
+    let token = match continuation {
+        Some(Continuation::Stream(stream)) => {
+            return StreamPage::read(stream)
+                .await?
+                .later(order_of(bucket), root);
         }
-        (Some(Continuation::Token(token)), _) => Some(token),
-        (None, _) => None,
+        Some(Continuation::Token(token)) => Some(token),
+        None => None,
     };
-    let folder = format!("{root}{prefix}");
-    let page = if let Some(pages) = &bucket.pages {
-        let offset = after
-            .filter(|_| token.is_none())
-            .map(|after| format!("{root}{after}"));
-        let response = request(
-            pages,
-            root,
-            &folder,
-            PaginatedListOptions {
-                offset,
-                page_token: token,
-                ..Default::default()
-            },
-        )
-        .await?;
-        if response.is_hierarchical || !response.files.is_empty() {
-            _ = bucket.order.set(if response.is_hierarchical {
-                KeyOrder::SlashFirst
-            } else {
-                KeyOrder::Bytes
-            });
-        }
-        Page {
-            files: response.files,
-            order: order_of(bucket),
-            next: response.next_token.map(Continuation::Token),
-        }
-    } else {
-        let folder = bucket::path("", folder.trim_end_matches('/'))?;
-        let stream = match after.and_then(|after| offset_at_or_before(&format!("{root}{after}"))) {
-            Some(offset) => bucket.store.list_with_offset(Some(&folder), &offset),
-            None => bucket.store.list(Some(&folder)),
-        };
-        page_of_stream(stream, root, order_of(bucket), true).await?
+    let Some(client) = &bucket.client else {
+        let stream = start_stream(bucket, root, prefix, after)?;
+        let page = StreamPage::read(stream).await?;
+        return page.first(order_of(bucket), root).await;
     };
-    Ok(page)
+    let start_after = match token {
+        Some(_) => None,
+        None => after.map(|after| format!("{root}{after}")),
+    };
+    let request = ListPageRequest {
+        root,
+        prefix: &format!("{root}{prefix}"),
+        start_after,
+        token,
+        is_recursive: true,
+    };
+    let response = client.list_page(request).await?;
+    // An empty page doesn't show which kind of Azure account this is.
+    if response.is_hierarchical {
+        _ = bucket.order.set(KeyOrder::SlashFirst);
+    } else if !response.files.is_empty() {
+        _ = bucket.order.set(KeyOrder::Bytes);
+    }
+    Ok(Page {
+        files: response.files,
+        order: order_of(bucket),
+        next: response.next_token.map(Continuation::Token),
+    })
 }
 
+/// The order of a store that lists in order, as far as it is known by now.
 pub(super) fn order_of(bucket: &Bucket) -> KeyOrder {
     bucket.order.get().copied().unwrap_or(KeyOrder::Either)
 }
 
 /// Lists until a page shows the store's order, unless an earlier one has.
 pub(super) async fn learn_order(bucket: &Bucket, root: &str) -> Result<()> {
-    let mut from = None;
+    let mut continuation = None;
     while bucket.order.get().is_none() {
-        from = fetch(bucket, root, "", None, from).await?.next;
-        if from.is_none() {
+        continuation = fetch(bucket, root, "", None, continuation).await?.next;
+        if continuation.is_none() {
             break;
         }
     }
     Ok(())
 }
 
-async fn request(
-    pages: &Arc<dyn PaginatedListStore>,
+/// Starts to list `root` + `prefix` through `ObjectStore`. The stream may repeat keys up to `after`.
+pub(super) fn start_stream(
+    bucket: &Bucket,
     root: &str,
-    folder: &str,
-    mut options: PaginatedListOptions,
-) -> Result<ListResponse> {
-    let capture = ListCapture::default();
-    options.extensions.insert(capture.clone());
-    // OSS would otherwise send 100 keys.
-    options.max_keys = Some(PAGE_KEYS);
-    pages.list_paginated(Some(folder), options).await?;
-    let body = std::mem::take(&mut *capture.0.lock());
-    xml::parse(&body, root)
+    prefix: &str,
+    after: Option<&str>,
+) -> Result<MetaStream> {
+    let folder = bucket::folder_path(&format!("{root}{prefix}"))?;
+    let offset = after.and_then(|after| offset_at_or_before(&format!("{root}{after}")));
+    Ok(match offset {
+        Some(offset) => bucket.store.list_with_offset(Some(&folder), &offset),
+        None => bucket.store.list(Some(&folder)),
+    })
 }
 
-/// A cut need not be a valid path, but some prefix of it is.
+/// A cut need not be a valid path, so this gives the longest prefix of it that is.
 fn offset_at_or_before(cut: &str) -> Option<Path> {
     (1..=cut.len())
         .rev()
@@ -123,75 +117,101 @@ fn offset_at_or_before(cut: &str) -> Option<Path> {
         .find_map(|prefix| Path::parse(prefix).ok())
 }
 
-/// `ObjectStore` promises no order. A store whose first page has none is read to its end and sorted.
-async fn page_of_stream(
-    mut stream: BoxStream<'static, object_store::Result<ObjectMeta>>,
-    root: &str,
-    order: KeyOrder,
-    first: bool,
-) -> Result<Page> {
-    let mut found: Vec<ObjectMeta> = stream.by_ref().take(PAGE_KEYS).try_collect().await?;
-    let mut more = found.len() == PAGE_KEYS;
-    if !order.allows(found.iter().map(|meta| meta.location.as_ref())) {
-        if !first {
+/// A page's worth of a registered store's stream.
+struct StreamPage {
+    files: Vec<ObjectMeta>,
+    /// `None` once the stream has ended.
+    rest: Option<MetaStream>,
+}
+
+impl StreamPage {
+    async fn read(mut stream: MetaStream) -> Result<Self> {
+        let files: Vec<_> = stream.by_ref().take(PAGE_KEYS).try_collect().await?;
+        let rest = (files.len() == PAGE_KEYS).then_some(stream);
+        Ok(Self { files, rest })
+    }
+
+    fn is_in(&self, order: KeyOrder) -> bool {
+        order.allows(self.files.iter().map(|meta| meta.location.as_ref()))
+    }
+
+    /// Not every server that speaks S3's protocol lists in order. One whose first page is out of
+    /// order is read to its end and sorted.
+    async fn first(mut self, order: KeyOrder, root: &str) -> Result<Page> {
+        if !self.is_in(order) {
+            if let Some(rest) = self.rest.take() {
+                self.files.append(&mut rest.try_collect().await?);
+            }
+            self.files
+                .sort_by(|a, b| a.location.as_ref().cmp(b.location.as_ref()));
+        }
+        self.into_page(order, root)
+    }
+
+    fn later(self, order: KeyOrder, root: &str) -> Result<Page> {
+        if !self.is_in(order) {
             bail!(
                 Storage,
                 "the store began listing in key order and then left it"
             );
         }
-        if std::mem::take(&mut more) {
-            found.append(&mut stream.by_ref().try_collect().await?);
-        }
-        found.sort_by(|a, b| a.location.as_ref().cmp(b.location.as_ref()));
+        self.into_page(order, root)
     }
+
+    fn into_page(self, order: KeyOrder, root: &str) -> Result<Page> {
+        Ok(Page {
+            files: to_file_list(&self.files, root)?,
+            order,
+            next: self.rest.map(Continuation::Stream),
+        })
+    }
+}
+
+/// The files that are below `root`, with keys relative to it.
+pub(super) fn to_file_list(found: &[ObjectMeta], root: &str) -> Result<FileList> {
     let mut files = FileListBuilder::default();
-    for meta in &found {
+    for meta in found {
         if let Some(key) = meta.location.as_ref().strip_prefix(root) {
-            let modified_micros = Some(meta.last_modified.timestamp_micros());
             files.push(Listed {
                 key,
                 size: meta.size,
-                modified_micros,
+                modified_micros: Some(meta.last_modified.timestamp_micros()),
                 etag: meta.e_tag.as_deref(),
                 ..Listed::default()
             });
         }
     }
-    Ok(Page {
-        files: files.finish()?,
-        order,
-        next: more.then_some(Continuation::Stream(stream)),
-    })
+    files.finish()
 }
 
+/// The names of the folders directly inside `folder`.
 pub(crate) async fn subfolders_in_bucket(bucket: &Bucket, folder: &str) -> Result<Vec<String>> {
-    let Some(pages) = &bucket.pages else {
-        let listed = bucket
-            .store
-            .list_with_delimiter(Some(&bucket::path("", folder.trim_end_matches('/'))?))
-            .await?;
-        return Ok(listed
-            .common_prefixes
-            .iter()
-            .filter_map(|path| path.filename().map(String::from))
-            .collect());
-    };
-    let (mut names, mut page_token) = (Vec::new(), None);
+    if let Some(client) = &bucket.client {
+        return subfolders_from_client(client.as_ref(), folder).await;
+    }
+    let path = bucket::folder_path(folder)?;
+    let listed = bucket.store.list_with_delimiter(Some(&path)).await?;
+    let names = listed.common_prefixes.iter().filter_map(Path::filename);
+    Ok(names.map(String::from).collect())
+}
+
+async fn subfolders_from_client(client: &dyn CloudClient, folder: &str) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    let mut token = None;
     loop {
-        let options = PaginatedListOptions {
-            delimiter: Some("/".into()),
-            page_token,
-            ..Default::default()
+        let request = ListPageRequest {
+            root: folder,
+            prefix: folder,
+            start_after: None,
+            token,
+            is_recursive: false,
         };
-        let response = request(pages, folder, folder, options).await?;
-        names.extend(
-            response
-                .folders
-                .iter()
-                .map(|name| name.trim_end_matches('/').to_owned()),
-        );
-        page_token = response.next_token;
-        if page_token.is_none() {
+        let response = client.list_page(request).await?;
+        for name in &response.folders {
+            names.push(name.trim_end_matches('/').to_owned());
+        }
+        token = response.next_token;
+        if token.is_none() {
             return Ok(names);
         }
     }

@@ -103,7 +103,7 @@ impl Walk {
                 self.expand(&entry, &mut stack).map_err(about)?;
             } else if let Some(metadata) = self.metadata(key).map_err(about)? {
                 disk::write_etag(&metadata, &mut etag);
-                let modified_micros = Some(disk::modified_nanos(&metadata).div_euclid(1000));
+                let modified_micros = Some(disk::modified_micros(&metadata));
                 page.push(Listed {
                     key,
                     size: metadata.len(),

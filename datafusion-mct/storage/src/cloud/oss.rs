@@ -1,4 +1,5 @@
-//! Create-only writes on OSS, which has a header of its own for them and ignores it once versioning is on.
+//! Create-only writes on OSS, which has a header of its own for them, and ignores that header once
+//! versioning is on.
 
 use std::fmt;
 
@@ -9,15 +10,16 @@ use object_store::client::{
     HttpClient, HttpError, HttpErrorKind, HttpRequest, HttpRequestBody, HttpResponse,
 };
 
-use super::bucket::ignores_create_only;
+use crate::bucket::ignores_create_only;
 
 const VERSION_HEADERS: [&str; 2] = ["x-oss-version-id", "x-amz-version-id"];
-/// The id of every write while versioning is suspended. Such a write keeps nothing of what it replaces.
+/// The id of every write while versioning is suspended. Such a write destroys what it replaces.
 const NULL_VERSION: &str = "null";
 
+/// Changes S3's create-only writes into those of OSS, and signs them again.
 pub(super) struct OssSigner {
-    pub credential: AwsCredential,
-    pub region: String,
+    credential: AwsCredential,
+    region: String,
 }
 
 impl fmt::Debug for OssSigner {
@@ -27,28 +29,48 @@ impl fmt::Debug for OssSigner {
 }
 
 impl OssSigner {
+    pub fn new(credential: AwsCredential, region: &str) -> Self {
+        Self {
+            credential,
+            region: region.to_owned(),
+        }
+    }
+
+    /// Sends a request that `object_store` made for S3.
     pub async fn execute(
+        &self,
+        client: &HttpClient,
+        request: HttpRequest,
+    ) -> Result<HttpResponse, HttpError> {
+        if request.method() == Method::PUT && request.headers().contains_key(IF_NONE_MATCH) {
+            self.create(client, request).await
+        } else {
+            client.execute(request).await
+        }
+    }
+
+    async fn create(
         &self,
         client: &HttpClient,
         mut request: HttpRequest,
     ) -> Result<HttpResponse, HttpError> {
         // OSS refuses `If-None-Match` on a PUT. Its own header gives 409 where the key exists.
-        if request.method() != Method::PUT || request.headers_mut().remove(IF_NONE_MATCH).is_none()
-        {
-            return client.execute(request).await;
-        }
-        request
-            .headers_mut()
-            .insert("x-oss-forbid-overwrite", HeaderValue::from_static("true"));
+        let headers = request.headers_mut();
+        headers.remove(IF_NONE_MATCH);
+        headers.insert("x-oss-forbid-overwrite", HeaderValue::from_static("true"));
         let address = request.uri().clone();
         let response = client.execute(self.sign(request)).await?;
+        if !response.status().is_success() {
+            return Ok(response);
+        }
         let version = VERSION_HEADERS
             .iter()
             .find_map(|name| response.headers().get(*name)?.to_str().ok());
-        let Some(version) = version.filter(|_| response.status().is_success()) else {
+        let Some(version) = version else {
             return Ok(response);
         };
-        // Versioning is on, so this write may hide another writer's. Deleting its version brings that one back.
+        // Versioning is on, so this write may hide another writer's. Deleting its version brings
+        // that one back.
         if version != NULL_VERSION && !self.delete_version(client, &address, version).await {
             tracing::warn!(
                 "version {version} of {address} could not be deleted, and may hide another writer's"
@@ -60,6 +82,7 @@ impl OssSigner {
         ))
     }
 
+    /// Returns whether it succeeded.
     async fn delete_version(
         &self,
         client: &HttpClient,
