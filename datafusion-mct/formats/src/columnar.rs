@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, Int64Array, new_null_array};
 use datafusion::arrow::buffer::BooleanBuffer;
-use datafusion::arrow::datatypes::Fields;
+use datafusion::arrow::datatypes::{DataType, Fields, TimeUnit};
 use datafusion::execution::cache::cache_manager::FileMetadataCache;
 use datafusion::parquet::arrow::arrow_reader::{RowSelection, RowSelector};
 use itertools::Itertools;
@@ -22,7 +22,9 @@ use super::footer_bounds::{conformed, keeps_order_and_nulls};
 use super::orc::OrcFile;
 use super::parquet::{Metadata, ParquetFile, SchemaCache};
 use super::value::conform;
+use crate::names::match_names;
 use crate::options::Format;
+use crate::value::arrow_types::contains_type;
 
 /// A group with no column to decode is counted out in batches of this many rows.
 const COUNTED_ROWS: usize = 1 << 16;
@@ -110,36 +112,13 @@ pub(super) struct Selection {
 
 impl Selection {
     pub fn new(plan: &ReadPlan, names: &[&str], by_position: bool) -> Result<Self> {
-        let lower = names.iter().map(|name| name.to_lowercase()).collect_vec();
-        let source = |(index, column): (usize, &Column)| {
-            if by_position {
-                return Ok((index < names.len()).then_some(index));
-            }
-            // Most files hold the table's columns in its order.
-            if names.get(index) == Some(&column.name.as_str()) {
-                return Ok(Some(index));
-            }
-            match lower
-                .iter()
-                .positions(|name| *name == column.name)
-                .collect_vec()[..]
-            {
-                [] => Ok(None),
-                [only] => Ok(Some(only)),
-                _ => names
-                    .iter()
-                    .position(|name| *name == column.name)
-                    .map(Some)
-                    .ok_or_else(|| {
-                        error!(
-                            BadData,
-                            "the file has several columns named {}, in different cases",
-                            column.name
-                        )
-                    }),
-            }
+        let sources = if by_position {
+            (0..plan.columns.len())
+                .map(|index| (index < names.len()).then_some(index))
+                .collect()
+        } else {
+            sources_by_name(plan, names)?
         };
-        let sources: Vec<_> = plan.columns.iter().enumerate().map(source).try_collect()?;
         if !sources.is_empty() && !names.is_empty() && sources.iter().all(Option::is_none) {
             let property = match plan.format {
                 Format::Orc { .. } => "'mcfed.orc.schema.resolution' = 'position'",
@@ -177,13 +156,40 @@ impl Selection {
     }
 }
 
-/// Whether timestamps in a column should be decoded as nanoseconds, which end in the year 2262.
-pub(super) fn wants_nanos(kind: &ColumnType) -> bool {
-    match kind {
-        ColumnType::Array(inner) => wants_nanos(inner),
-        ColumnType::Map(key, value) => wants_nanos(key) || wants_nanos(value),
-        ColumnType::Struct(members) => members.iter().any(|member| wants_nanos(&member.kind)),
-        other => *other == ColumnType::TimestampNanos,
+/// For each of the table's columns, the file's column of that name.
+fn sources_by_name(plan: &ReadPlan, names: &[&str]) -> Result<Vec<Option<usize>>> {
+    let declared = plan
+        .columns
+        .iter()
+        .map(|column| column.name.as_str())
+        .collect_vec();
+    let sources = match_names(&declared, names);
+    for (name, source) in declared.iter().zip(&sources) {
+        if source.is_none_or(|source| names[source] == *name) {
+            continue;
+        }
+        let lower_case = name.to_lowercase();
+        let is_candidate =
+            |found: &&&str| found.to_lowercase() == lower_case && !declared.contains(found);
+        if names.iter().filter(is_candidate).count() > 1 {
+            bail!(
+                BadData,
+                "the file has several columns named {name}, in different cases"
+            );
+        }
+    }
+    Ok(sources)
+}
+
+/// The unit to decode a column's times in, where the file has them to the nanosecond.
+///
+/// Nanoseconds end in the year 2262, so they are used only where they are declared.
+pub(super) fn timestamp_unit(declared: Option<&ColumnType>) -> TimeUnit {
+    let is_nanos = |inner: &DataType| matches!(inner, DataType::Timestamp(TimeUnit::Nanosecond, _));
+    if declared.is_some_and(|kind| contains_type(&kind.arrow(), is_nanos)) {
+        TimeUnit::Nanosecond
+    } else {
+        TimeUnit::Microsecond
     }
 }
 
@@ -319,7 +325,7 @@ impl ColumnarFile {
         );
         // ORC's strings may be any bytes, and then read as NULLs that the footer doesn't count.
         let may_add_nulls = self.plan.rules.bad_is_null
-            && kind.is_text()
+            && kind.arrow().is_string()
             && matches!(self.plan.format, Format::Orc { .. });
         source
             .is_none_or(|source| {

@@ -2,7 +2,6 @@
 
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::Once;
 
 use mct_common::error::{Result, error};
 
@@ -10,32 +9,41 @@ thread_local! {
     static CONTAINED: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Runs `decode`, which must not be used again after it fails.
+/// Whether this thread is in a decoder whose panic would be caught and reported as an error.
 ///
-/// The Parquet decoder indexes by what files claim. The application's panic hook
-/// still sees every panic but these, which it would report as crashes.
+/// Arrow's Parquet decoder can panic on a corrupt file. The library sets no panic hook, so the
+/// application's hook sees such a panic first. It can call this to tell it from a crash.
+pub fn is_decoding_untrusted_file() -> bool {
+    CONTAINED.get()
+}
+
+/// Runs `decode`, and reports its panic as a corrupt file.
+///
+/// The state that `decode` changes must not be used again after it fails.
 pub fn contain<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
-    static CHAIN_HOOK: Once = Once::new();
-    CHAIN_HOOK.call_once(|| {
-        let outer = panic::take_hook();
-        panic::set_hook(Box::new(move |info| {
-            if !CONTAINED.get() {
-                outer(info);
-            }
-        }));
-    });
-    let before = CONTAINED.replace(true);
+    let was_contained = CONTAINED.replace(true);
     let outcome = panic::catch_unwind(AssertUnwindSafe(decode));
-    CONTAINED.set(before);
+    CONTAINED.set(was_contained);
     outcome.unwrap_or_else(|payload| {
-        let cause = payload
-            .downcast_ref::<String>()
-            .map(String::as_str)
-            .or(payload.downcast_ref::<&str>().copied());
-        Err(error!(
-            BadData,
-            "the file is corrupt ({})",
-            cause.unwrap_or("its decoder gave up")
-        ))
+        let cause = match payload.downcast_ref::<String>() {
+            Some(message) => message.as_str(),
+            None => payload
+                .downcast_ref::<&str>()
+                .unwrap_or(&"its decoder gave up"),
+        };
+        Err(error!(BadData, "the file is corrupt ({cause})"))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_becomes_an_error_and_is_marked_only_while_decoding() {
+        assert!(contain(|| Ok(is_decoding_untrusted_file())).unwrap());
+        let error = contain::<()>(|| panic!("out of range")).unwrap_err();
+        assert!(error.to_string().contains("corrupt (out of range)"));
+        assert!(!is_decoding_untrusted_file());
+    }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::compute::concat;
+use datafusion::arrow::datatypes::DataType;
 use datafusion::parquet::arrow::arrow_reader::RowSelection;
 use itertools::Itertools;
 use mct_common::error::Result;
@@ -16,6 +17,7 @@ use super::fetched::Fetched;
 use super::parquet::SchemaCache;
 use super::text::{Block, TextDecoder};
 use crate::options::{FileSpec, Format, ValueRules};
+use crate::value::arrow_types::contains_type;
 
 /// What to read from each of a table's files.
 #[derive(Debug, Clone)]
@@ -65,6 +67,8 @@ pub struct Decoder {
     plan: Arc<ReadPlan>,
     text: Option<TextDecoder>,
     schemas: SchemaCache,
+    /// A dictionary's keys may be too few for the values of two files, so batches are not joined.
+    has_small_keys: bool,
     /// For the inputs that are opened from now on.
     pub tests: Option<Arc<dyn ValueTests>>,
     batches: Option<Batches>,
@@ -74,7 +78,12 @@ pub struct Decoder {
 
 impl Decoder {
     pub fn new(plan: Arc<ReadPlan>) -> Self {
+        let has_byte_keys = |inner: &DataType| matches!(inner, DataType::Dictionary(keys, _) if keys.primitive_width() == Some(1));
+        let has_small_keys = plan
+            .projected()
+            .any(|column| contains_type(&column.kind.arrow(), has_byte_keys));
         Self {
+            has_small_keys,
             text: TextDecoder::new(&plan),
             plan,
             schemas: SchemaCache::default(),
@@ -129,7 +138,7 @@ impl Decoder {
     pub fn is_full(&self) -> bool {
         match &self.text {
             Some(text) => self.rows >= self.plan.batch_size || text.is_full(),
-            None => 2 * self.rows >= self.plan.batch_size,
+            None => 2 * self.rows >= self.plan.batch_size || (self.rows > 0 && self.has_small_keys),
         }
     }
 

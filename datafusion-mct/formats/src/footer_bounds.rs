@@ -31,6 +31,9 @@ pub(super) fn conformed(
 
 /// Whether conversion maps every value, and in order, so that converted bounds still hold.
 pub(super) fn keeps_order_and_nulls(source: &DataType, kind: &ColumnType) -> bool {
+    if let ColumnType::Arrow(target) = kind {
+        return kind.is_ordered() && keeps_order_in_arrow_type(source, target);
+    }
     match (source, kind.arrow()) {
         (source, DataType::Utf8View) => source.is_string() && *kind == ColumnType::String,
         (DataType::Timestamp(from, _), DataType::Timestamp(to, _)) => {
@@ -43,5 +46,18 @@ pub(super) fn keeps_order_and_nulls(source: &DataType, kind: &ColumnType) -> boo
             source.primitive_width() <= target.primitive_width()
         }
         (source, target) => *source == target && kind.is_ordered(),
+    }
+}
+
+fn keeps_order_in_arrow_type(source: &DataType, target: &DataType) -> bool {
+    match (source, target) {
+        (DataType::Timestamp(from, from_zone), DataType::Timestamp(to, to_zone)) => {
+            // Local times skip and repeat an hour, so giving them a zone can lose or reorder them.
+            from >= to && (from_zone.is_some() || to_zone.is_none())
+        }
+        _ if source.is_unsigned_integer() && target.is_unsigned_integer() => {
+            source.primitive_width() <= target.primitive_width()
+        }
+        _ => source == target || (source.is_string() && target.is_string()),
     }
 }

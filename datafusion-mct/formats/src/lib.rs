@@ -7,10 +7,13 @@ mod columnar;
 mod contain;
 mod decoder;
 mod encoder;
+#[cfg(test)]
+mod exact_tests;
 mod fetched;
 mod footer_bounds;
 mod guess;
 mod infer;
+mod names;
 pub mod options;
 mod orc;
 mod parquet;
@@ -19,7 +22,7 @@ mod text;
 mod value;
 
 pub use columnar::{ColumnarFile, ValueTests};
-pub use contain::contain;
+pub use contain::{contain, is_decoding_untrusted_file};
 pub use decoder::{Decoder, Input, ReadPlan};
 pub use encoder::{Encoder, WritePlan};
 pub use fetched::Fetched;

@@ -33,6 +33,8 @@ pub struct Delimited {
     pub escape: Option<u8>,
     pub escape_line_ends: bool,
     pub null: Option<Vec<u8>>,
+    /// The NULL marker counts even in quotes.
+    pub quoted_null: bool,
     /// Short rows are padded and long ones cut.
     pub any_width: bool,
     pub last_column_takes_rest: bool,
@@ -121,12 +123,24 @@ impl Delimited {
                 (None, Dialect::Csv | Dialect::Handler) => Some(Vec::new()),
                 (None, Dialect::OpenCsv) => None,
             },
+            quoted_null: false,
             any_width: truncate.unwrap_or(lazy),
             last_column_takes_rest: properties
                 .flag("serialization.last.column.takes.rest")?
                 .unwrap_or(false),
             skip_blank_lines: properties.flag("odps.text.option.ignore.empty.lines")?,
         })
+    }
+
+    /// Reads CSV as Arrow does: `""` is NULL, and a blank line is no row even in a table of one column.
+    pub(super) fn follow_arrow(&mut self) {
+        if self.dialect == Dialect::Csv
+            && self.quoting.is_some()
+            && self.null.as_deref() == Some(b"")
+        {
+            self.quoted_null = true;
+            self.skip_blank_lines.get_or_insert(true);
+        }
     }
 
     /// The property that sets the field delimiter, as this dialect's users know it.

@@ -85,6 +85,9 @@ impl FileSpec<'_> {
                 .get(keys::GENERATION)
                 .map(|generation| ("generation", generation.as_bytes())),
         );
+        if rules.follows_arrow {
+            later.insert("follows_arrow", b"");
+        }
         let stored_format = match &format {
             Ok(Format::Text(text, options)) => {
                 let (stored_options, record_delimiter) = stored_options(options);
@@ -156,6 +159,7 @@ fn stored_delimited(delimited: &Delimited) -> StoredText<'_> {
         escape,
         escape_line_ends,
         null,
+        quoted_null: _,
         any_width,
         last_column_takes_rest,
         skip_blank_lines,

@@ -47,10 +47,19 @@ impl FileSpec<'_> {
     /// For reading and writing its files.
     pub fn checked_format(&self) -> Result<Format> {
         self.check_supported()?;
-        Format::parse(self.stored_as, &self.reading_properties())
+        let mut format = Format::parse(self.stored_as, &self.reading_properties())?;
+        if let Format::Text(Text::Delimited(delimited), _) = &mut format
+            && self.exact_schema.is_some()
+        {
+            delimited.follow_arrow();
+        }
+        Ok(format)
     }
 
     pub fn value_rules(&self) -> Result<ValueRules> {
-        ValueRules::parse(&self.reading_properties())
+        Ok(ValueRules {
+            follows_arrow: self.exact_schema.is_some(),
+            ..ValueRules::parse(&self.reading_properties())?
+        })
     }
 }

@@ -11,6 +11,9 @@ pub struct ValueRules {
     pub time_formats: Vec<String>,
     /// The values are being inserted: a float may be rounded, and no field of a struct may be dropped.
     pub is_insert: bool,
+    /// The table has an application's Arrow schema. Where Hive and DataFusion's own readers would give a file
+    /// different values, it gets DataFusion's.
+    pub follows_arrow: bool,
 }
 
 impl ValueRules {
@@ -21,6 +24,7 @@ impl ValueRules {
             .flat_map(|list| list.split(','));
         Ok(Self {
             is_insert: false,
+            follows_arrow: false,
             bad_is_null: properties
                 .choice(&[keys::BAD_VALUE], &[("error", false), ("null", true)])?
                 .unwrap_or(false),

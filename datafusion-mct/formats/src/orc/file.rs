@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use datafusion::arrow::datatypes::{DataType, Field, Fields, TimeUnit};
+use datafusion::arrow::datatypes::{DataType, Field, Fields};
 use datafusion::parquet::arrow::arrow_reader::RowSelection;
 use itertools::Itertools;
 use mct_common::bounds::ColumnBounds;
@@ -18,7 +18,7 @@ use super::column::{ColumnReader, Stripe};
 use super::stream::{Compression, Stream};
 use super::types::{arrow_type, is_spark_local_time};
 use super::{JAVA_WRITER, corrupt, statistics};
-use crate::columnar::{Batches, Footer, Selection, wants_nanos};
+use crate::columnar::{Batches, Footer, Selection, timestamp_unit};
 use crate::decoder::ReadPlan;
 use crate::fetched::Fetched;
 use crate::value::calendar::Zone;
@@ -148,11 +148,7 @@ impl OrcFile {
         let mut next_id = 1;
         let field = |(index, (name, &id)): (usize, (&&str, &u32))| {
             let declared = selection.declared(plan, index);
-            let unit = if declared.is_some_and(wants_nanos) {
-                TimeUnit::Nanosecond
-            } else {
-                TimeUnit::Microsecond
-            };
+            let unit = timestamp_unit(declared);
             let data_type = arrow_type(&footer.types, id, &mut next_id, unit, 0)?;
             // Hive knows such a column only as a BIGINT.
             let is_count = declared == Some(&ColumnType::Bigint)

@@ -45,7 +45,8 @@ pub(super) fn arrow_type(
         (Kind::String | Kind::Varchar | Kind::Char, []) => DataType::Utf8,
         (Kind::Binary, []) => DataType::Binary,
         (Kind::Date, []) => DataType::Date32,
-        (Kind::Timestamp | Kind::TimestampInstant, []) => DataType::Timestamp(unit, None),
+        (Kind::Timestamp, []) => DataType::Timestamp(unit, None),
+        (Kind::TimestampInstant, []) => DataType::Timestamp(unit, Some("+00:00".into())),
         // Hive 0.11 declared no precision.
         (Kind::Decimal, []) if found.precision() == 0 => DataType::Decimal128(38, 18),
         (Kind::Decimal, []) if found.precision() <= 38 && found.scale() <= found.precision() => {

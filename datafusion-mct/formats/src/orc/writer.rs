@@ -4,7 +4,8 @@ use std::io::Write;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch, StructArray};
-use mct_common::error::Result;
+use datafusion::arrow::datatypes::{DataType, Field, Fields};
+use mct_common::error::{Result, bail};
 use mct_common::types::{Column, ColumnType};
 use orc_rust::proto::stream::Kind as StreamKind;
 use orc_rust::proto::r#type::Kind;
@@ -14,12 +15,18 @@ use prost::Message;
 use super::OUR_WRITER;
 use super::write_column::{ColumnWriter, Statistics};
 use crate::options::Codec;
+use crate::value::arrow_types::{map_key_and_value, plain_type};
+use crate::value::conform;
 
 const BLOCK_SIZE: usize = 256 << 10;
 const MAGIC: &str = "ORC";
 
 pub struct OrcWriter {
     codec: Codec,
+    /// The columns as they are stored.
+    fields: Fields,
+    /// For each column, the type to convert it to, if any.
+    stored_types: Vec<Option<ColumnType>>,
     root: ColumnWriter,
     footer: proto::Footer,
     metadata: proto::Metadata,
@@ -31,48 +38,64 @@ pub struct OrcWriter {
 }
 
 /// Appends a type and those in it, in ORC's numbering, and returns its writer.
-fn declare(kind: &ColumnType, types: &mut Vec<proto::Type>) -> ColumnWriter {
-    use ColumnType as T;
-    let (mut declared, mut inner) = (proto::Type::default(), Vec::new());
-    let orc_kind = match kind {
-        T::Boolean => Kind::Boolean,
-        T::Tinyint => Kind::Byte,
-        T::Smallint => Kind::Short,
-        T::Int => Kind::Int,
-        T::Bigint => Kind::Long,
-        T::Float => Kind::Float,
-        T::Double => Kind::Double,
-        T::String | T::Varchar(_) | T::Char(_) => Kind::String,
-        T::Binary | T::Arrow(_) => Kind::Binary,
-        T::Date => Kind::Date,
-        T::Datetime | T::Timestamp | T::TimestampNanos => Kind::Timestamp,
-        T::Decimal(precision, scale) => {
-            (declared.precision, declared.scale) = (Some((*precision).into()), Some(*scale as u32));
+fn declare(data_type: &DataType, types: &mut Vec<proto::Type>) -> Result<ColumnWriter> {
+    use DataType as A;
+    let mut declared = proto::Type::default();
+    let mut inner = Vec::new();
+    let orc_kind = match data_type {
+        A::Boolean => Kind::Boolean,
+        A::Int8 => Kind::Byte,
+        A::Int16 => Kind::Short,
+        A::Int32 => Kind::Int,
+        A::Int64 => Kind::Long,
+        A::Float32 => Kind::Float,
+        A::Float64 => Kind::Double,
+        A::Utf8 | A::Utf8View => Kind::String,
+        A::Binary => Kind::Binary,
+        A::Date32 => Kind::Date,
+        A::Timestamp(_, None) => Kind::Timestamp,
+        A::Timestamp(_, Some(_)) => Kind::TimestampInstant,
+        A::Decimal128(precision, scale) => {
+            declared.precision = Some((*precision).into());
+            declared.scale = Some(*scale as u32);
             Kind::Decimal
         }
-        T::Array(item) => {
-            inner.push(&**item);
+        A::List(item) => {
+            inner.push(item);
             Kind::List
         }
-        T::Map(key, value) => {
-            inner.extend([&**key, &**value]);
+        A::Map(..) => {
+            inner.extend(map_key_and_value(data_type).into_iter().flatten());
             Kind::Map
         }
-        T::Struct(members) => {
-            declared.field_names = members.iter().map(|member| member.name.clone()).collect();
-            inner.extend(members.iter().map(|member| &member.kind));
+        A::Struct(members) => {
+            declared.field_names = members.iter().map(|member| member.name().clone()).collect();
+            inner.extend(members);
             Kind::Struct
         }
+        other => bail!(Invalid, "ORC can't hold the type {other}"),
     };
     declared.set_kind(orc_kind);
     let (id, mut writer) = (types.len(), ColumnWriter::default());
     types.push(declared);
-    for kind in inner {
+    for field in inner {
         let child = types.len() as u32;
         types[id].subtypes.push(child);
-        writer.children.push(declare(kind, types));
+        writer.children.push(declare(field.data_type(), types)?);
     }
-    writer
+    Ok(writer)
+}
+
+/// The type that a column is converted to, if ORC has none for its own.
+fn stored_type(kind: &ColumnType) -> Option<ColumnType> {
+    let ColumnType::Arrow(data_type) = kind else {
+        return None;
+    };
+    let stored = plain_type(data_type, |scalar| match ColumnType::from_arrow(scalar) {
+        Ok(nearest) if !matches!(scalar, DataType::Timestamp(..)) => nearest.nested_arrow(),
+        _ => scalar.clone(),
+    });
+    Some(ColumnType::Arrow(stored))
 }
 
 /// Some readers fail on a stream that the type calls for and the stripe leaves out, even an empty one.
@@ -80,13 +103,16 @@ fn calls_for(kind: Kind, stream: StreamKind) -> bool {
     match stream {
         StreamKind::Data => !matches!(kind, Kind::List | Kind::Map | Kind::Struct),
         StreamKind::Length => matches!(kind, Kind::String | Kind::Binary | Kind::List | Kind::Map),
-        StreamKind::Secondary => matches!(kind, Kind::Decimal | Kind::Timestamp),
+        StreamKind::Secondary => matches!(
+            kind,
+            Kind::Decimal | Kind::Timestamp | Kind::TimestampInstant
+        ),
         _ => true,
     }
 }
 
 impl OrcWriter {
-    pub fn new(columns: &[Column], codec: Codec) -> Self {
+    pub fn new(columns: &[Column], codec: Codec) -> Result<Self> {
         let mut footer = proto::Footer {
             header_length: Some(MAGIC.len() as u64),
             row_index_stride: Some(0),
@@ -94,10 +120,28 @@ impl OrcWriter {
         };
         footer.writer = Some(OUR_WRITER);
         footer.set_calendar(CalendarKind::ProlepticGregorian);
-        let root = declare(&ColumnType::Struct(columns.into()), &mut footer.types);
+        let stored_types: Vec<_> = columns
+            .iter()
+            .map(|column| stored_type(&column.kind))
+            .collect();
+        let stored_field = |(column, stored): (&Column, &Option<ColumnType>)| {
+            Field::new(
+                &column.name,
+                stored.as_ref().unwrap_or(&column.kind).arrow(),
+                true,
+            )
+        };
+        let fields: Fields = columns
+            .iter()
+            .zip(&stored_types)
+            .map(stored_field)
+            .collect();
+        let root = declare(&DataType::Struct(fields.clone()), &mut footer.types)?;
         let totals = vec![Statistics::default(); footer.types.len()];
-        Self {
+        Ok(Self {
             codec,
+            fields,
+            stored_types,
             root,
             footer,
             metadata: Default::default(),
@@ -105,13 +149,25 @@ impl OrcWriter {
             stripe_rows: 0,
             offset: MAGIC.len() as u64,
             output: MAGIC.into(),
-        }
+        })
     }
 
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         self.stripe_rows += batch.num_rows() as u64;
-        self.root
-            .write(&(Arc::new(StructArray::from(batch.clone())) as ArrayRef))
+        let mut columns = Vec::new();
+        for (column, stored) in batch.columns().iter().zip(&self.stored_types) {
+            columns.push(match stored {
+                Some(kind) => conform(column, kind, &Arc::default())?,
+                None => Arc::clone(column),
+            });
+        }
+        let rows: ArrayRef = Arc::new(StructArray::try_new_with_length(
+            self.fields.clone(),
+            columns,
+            None,
+            batch.num_rows(),
+        )?);
+        self.root.write(&rows)
     }
 
     pub fn buffered(&self) -> usize {

@@ -43,8 +43,12 @@ impl ParquetFile {
     pub fn new(plan: &ReadPlan, shared: Arc<Metadata>, cache: &mut SchemaCache) -> Result<Self> {
         let metadata = Arc::clone(&shared.footer);
         Ok(Self {
-            times: WriterTimes::of(metadata.file_metadata())?,
-            mapping: cache.mapping(plan, metadata.file_metadata().schema_descr_ptr())?,
+            times: if plan.rules.follows_arrow {
+                WriterTimes::UNSHIFTED
+            } else {
+                WriterTimes::of(metadata.file_metadata())?
+            },
+            mapping: cache.mapping(plan, metadata.file_metadata())?,
             group_rows: metadata
                 .row_groups()
                 .iter()

@@ -2,17 +2,19 @@
 
 use std::sync::{Arc, OnceLock};
 
-use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields, TimeUnit};
+use datafusion::arrow::datatypes::{DataType, Field, Fields};
 use datafusion::parquet::arrow::{
-    FieldLevels, ProjectionMask, parquet_to_arrow_field_levels, parquet_to_arrow_schema,
+    ARROW_SCHEMA_META_KEY, FieldLevels, ProjectionMask, parquet_to_arrow_field_levels,
+    parquet_to_arrow_schema,
 };
 use datafusion::parquet::basic::{Repetition, Type as PhysicalType};
+use datafusion::parquet::file::metadata::{FileMetaData, KeyValue};
 use datafusion::parquet::schema::types::{SchemaDescPtr, SchemaDescriptor, Type};
 use itertools::Itertools;
 use mct_common::error::Result;
-use mct_common::types::ColumnType;
 
-use crate::columnar::{Selection, wants_nanos};
+use super::hints::TypeHints;
+use crate::columnar::Selection;
 use crate::decoder::ReadPlan;
 use crate::options::Format;
 
@@ -22,6 +24,8 @@ pub(crate) struct SchemaCache(Option<Arc<Mapping>>);
 
 pub(super) struct Mapping {
     pub schema: SchemaDescPtr,
+    /// The types that Arrow wrote the file from, if the table follows Arrow.
+    arrow_schema: Option<KeyValue>,
     pub fields: Fields,
     pub selection: Selection,
     pub levels: FieldLevels,
@@ -32,21 +36,30 @@ pub(super) struct Mapping {
 }
 
 impl SchemaCache {
-    pub(super) fn mapping(
-        &mut self,
-        plan: &ReadPlan,
-        schema: SchemaDescPtr,
-    ) -> Result<Arc<Mapping>> {
-        Ok(Arc::clone(match &self.0 {
-            Some(last) if last.schema.root_schema() == schema.root_schema() => last,
-            _ => self.0.insert(Arc::new(Mapping::new(plan, schema)?)),
-        }))
+    pub(super) fn mapping(&mut self, plan: &ReadPlan, file: &FileMetaData) -> Result<Arc<Mapping>> {
+        let schema = file.schema_descr_ptr();
+        let arrow_schema = match file.key_value_metadata() {
+            Some(entries) if plan.rules.follows_arrow => entries
+                .iter()
+                .find(|entry| entry.key == ARROW_SCHEMA_META_KEY),
+            _ => None,
+        };
+        if let Some(last) = &self.0
+            && last.schema.root_schema() == schema.root_schema()
+            && last.arrow_schema.as_ref() == arrow_schema
+        {
+            return Ok(Arc::clone(last));
+        }
+        let mapping = Arc::new(Mapping::new(plan, schema, arrow_schema.cloned())?);
+        self.0 = Some(Arc::clone(&mapping));
+        Ok(mapping)
     }
 }
 
 impl Mapping {
-    fn new(plan: &ReadPlan, schema: SchemaDescPtr) -> Result<Self> {
-        let natural = parquet_to_arrow_schema(&schema, None)?;
+    fn new(plan: &ReadPlan, schema: SchemaDescPtr, arrow_schema: Option<KeyValue>) -> Result<Self> {
+        let natural =
+            parquet_to_arrow_schema(&schema, Some(&Vec::from_iter(arrow_schema.clone())))?;
         let names = natural
             .fields()
             .iter()
@@ -57,28 +70,10 @@ impl Mapping {
             &names,
             plan.format == Format::Parquet { by_position: true },
         )?;
-        let mut is_int96 = schema
-            .columns()
-            .iter()
-            .map(|leaf| leaf.physical_type() == PhysicalType::INT96);
-        let mut hinted = |(index, field): (usize, &FieldRef)| {
-            let declared = selection.declared(plan, index);
-            match (field.data_type(), declared) {
-                (DataType::Utf8, Some(ColumnType::String)) => {
-                    is_int96.next();
-                    retyped(field, DataType::Utf8View)
-                }
-                _ if declared.is_some_and(wants_nanos) => {
-                    int96_as(TimeUnit::Nanosecond, field, &mut is_int96)
-                }
-                _ => int96_as(TimeUnit::Microsecond, field, &mut is_int96),
-            }
-        };
-        let fields: Fields = natural
-            .fields()
-            .iter()
-            .enumerate()
-            .map(&mut hinted)
+        let mut hints = TypeHints::new(&schema, arrow_schema.is_some());
+        let found = natural.fields().iter().enumerate();
+        let fields: Fields = found
+            .map(|(index, field)| hints.next_column(field, selection.declared(plan, index)))
             .collect();
         let leaves = (0..schema.num_columns())
             .filter(|&leaf| selection.read.contains(&schema.get_column_root_idx(leaf)))
@@ -90,6 +85,7 @@ impl Mapping {
         )?;
         Ok(Self {
             schema,
+            arrow_schema,
             fields,
             selection,
             levels,
@@ -104,7 +100,9 @@ impl Mapping {
                 self.schema.column(leaf),
                 &self.fields[self.schema.get_column_root_idx(leaf)],
             );
-            if field.data_type().is_nested() {
+            if field.data_type().is_nested()
+                || matches!(field.data_type(), DataType::Dictionary(..) | DataType::Null)
+            {
                 return None;
             }
             let required = Type::primitive_type_builder(column.name(), column.physical_type())
@@ -135,29 +133,4 @@ impl Mapping {
             .get_or_init(|| self.leaves.iter().map(of_leaf).collect())
             .as_deref()
     }
-}
-
-fn retyped(field: &Field, data_type: DataType) -> FieldRef {
-    Arc::new(field.clone().with_data_type(data_type))
-}
-
-/// Asks for INT96 leaves in `unit`, because as nanoseconds they wrap around outside 1677 to 2262.
-fn int96_as(
-    unit: TimeUnit,
-    field: &FieldRef,
-    is_int96: &mut dyn Iterator<Item = bool>,
-) -> FieldRef {
-    let data_type = match field.data_type() {
-        DataType::List(item) => DataType::List(int96_as(unit, item, is_int96)),
-        DataType::Map(entries, sorted) => DataType::Map(int96_as(unit, entries, is_int96), *sorted),
-        DataType::Struct(fields) => DataType::Struct(
-            fields
-                .iter()
-                .map(|field| int96_as(unit, field, is_int96))
-                .collect(),
-        ),
-        _ if is_int96.next() == Some(true) => DataType::Timestamp(unit, None),
-        other => other.clone(),
-    };
-    retyped(field, data_type)
 }

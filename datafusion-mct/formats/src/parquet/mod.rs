@@ -6,6 +6,7 @@
 mod file;
 mod filtered_reader;
 mod flat_column;
+mod hints;
 mod hybrid;
 mod mapping;
 mod metadata;

@@ -27,8 +27,17 @@ impl<'a> ColumnStatistics<'a> {
     ) -> Option<Self> {
         let file = footer.file_metadata();
         let physical = file.schema_descr().column(leaf).physical_type();
-        let writer =
-            Writer::parse(file.created_by()).filter(|writer| writer.is_trusted(physical))?;
+        // Older writers, and the deprecated fields, compare these as signed.
+        let is_unsigned = field.data_type().is_unsigned_integer()
+            || matches!(
+                physical,
+                PhysicalType::BYTE_ARRAY | PhysicalType::FIXED_LEN_BYTE_ARRAY
+            );
+        let writer = Writer::parse(file.created_by())?;
+        // INT96 has no defined order.
+        if physical == PhysicalType::INT96 || !writer.is_trusted(is_unsigned) {
+            return None;
+        }
         let is_float = field.data_type().is_floating();
         if (is_float && !without_nan) || file.column_order(leaf) == ColumnOrder::UNKNOWN {
             return None;
@@ -39,12 +48,7 @@ impl<'a> ColumnStatistics<'a> {
             .filter_map(|group| group.column(leaf).statistics());
         let mut all =
             all.filter(|found| found.min_bytes_opt().is_some() || found.max_bytes_opt().is_some());
-        // The old fields compare bytes as signed.
-        let is_bytes = matches!(
-            physical,
-            PhysicalType::BYTE_ARRAY | PhysicalType::FIXED_LEN_BYTE_ARRAY
-        );
-        if is_bytes && all.clone().any(|found| found.is_min_max_deprecated()) {
+        if is_unsigned && all.clone().any(|found| found.is_min_max_deprecated()) {
             return None;
         }
         let is_whole = !field.data_type().is_string()

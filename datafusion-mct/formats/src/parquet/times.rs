@@ -42,6 +42,12 @@ pub(super) struct WriterTimes {
 }
 
 impl WriterTimes {
+    /// Takes every value as it is stored, as Arrow does.
+    pub const UNSHIFTED: Self = Self {
+        int96: Shift::None,
+        others: Shift::None,
+    };
+
     pub fn of(file: &FileMetaData) -> Result<Self> {
         let value = |key: &str| {
             let entry = file

@@ -2,8 +2,6 @@
 //!
 //! A wrong bound or NULL count drops rows without a trace, so a writer that isn't listed is not trusted.
 
-use datafusion::parquet::basic::Type as PhysicalType;
-
 /// Major and minor.
 pub(super) type Version = (u32, u32);
 
@@ -98,15 +96,15 @@ impl<'a> Writer<'a> {
         KNOWN_WRITERS.iter().find(|known| known.name == self.name)
     }
 
-    /// Whether its bounds and NULL counts hold for a column of this type.
-    pub fn is_trusted(self, physical: PhysicalType) -> bool {
-        self.known().is_some_and(|known| match physical {
-            // These have no defined order.
-            PhysicalType::INT96 => false,
-            PhysicalType::BYTE_ARRAY | PhysicalType::FIXED_LEN_BYTE_ARRAY => {
-                self.version >= known.bytes
-            }
-            _ => self.version >= known.numbers,
+    /// Whether its bounds and NULL counts hold. Bytes and unsigned integers are `is_unsigned`.
+    pub fn is_trusted(self, is_unsigned: bool) -> bool {
+        self.known().is_some_and(|known| {
+            self.version
+                >= if is_unsigned {
+                    known.bytes
+                } else {
+                    known.numbers
+                }
         })
     }
 

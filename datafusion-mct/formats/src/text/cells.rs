@@ -3,16 +3,20 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, AsArray};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray};
 use datafusion::arrow::datatypes::{DataType, Fields};
 use mct_common::error::Result;
+use mct_common::types::ColumnType;
 
 use crate::options::ValueRules;
-use crate::value::Spelling;
+use crate::value::arrow_types::{is_binary, plain_type};
+use crate::value::{Spelling, conform};
 
 /// A column's values, ready to be written one at a time.
 pub(super) struct Cells<'a> {
     pub array: &'a dyn Array,
+    /// Whether JSON spells bytes as Arrow does.
+    pub follows_arrow: bool,
     pub shape: Shape<'a>,
 }
 
@@ -45,7 +49,11 @@ impl<'a> Cells<'a> {
             }
             _ => Shape::Scalar(Spelling::for_table(array, rules)?),
         };
-        Ok(Self { array, shape })
+        Ok(Self {
+            array,
+            shape,
+            follows_arrow: rules.follows_arrow,
+        })
     }
 
     pub fn named(
@@ -69,4 +77,18 @@ pub(super) fn encode_base64(out: &mut Vec<u8>, start: usize) {
     use base64::Engine;
     let encoded = base64::prelude::BASE64_STANDARD.encode(out.split_off(start));
     out.extend_from_slice(encoded.as_bytes());
+}
+
+/// Converts a column of an application's own type to one of those that [`Cells`] knows.
+pub(super) fn writable(array: &ArrayRef, kind: &ColumnType) -> Result<ArrayRef> {
+    let ColumnType::Arrow(data_type) = kind else {
+        return Ok(Arc::clone(array));
+    };
+    let plain = plain_type(data_type, |scalar| match scalar {
+        // An array of this type has no NULL flags.
+        DataType::Null => DataType::Utf8,
+        _ if is_binary(scalar) => DataType::Binary,
+        _ => scalar.clone(),
+    });
+    conform(array, &ColumnType::Arrow(plain), &Arc::default())
 }

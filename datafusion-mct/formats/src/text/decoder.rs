@@ -63,9 +63,7 @@ impl TextDecoder {
             Format::Text(Text::Delimited(dialect), _) => {
                 Box::new(DelimitedRows::new(Arc::clone(plan), dialect.clone()))
             }
-            Format::Text(Text::Json, _) => {
-                Box::new(JsonRows::new(plan.projected().cloned().collect()))
-            }
+            Format::Text(Text::Json, _) => Box::new(JsonRows::new(plan)),
             _ => return None,
         };
         let builders = plan
@@ -167,10 +165,13 @@ impl TextDecoder {
 
     pub fn flush(&mut self) -> Result<Vec<ArrayRef>> {
         (self.rows, self.bytes) = (0, 0);
-        self.builders
+        // Every builder is emptied, even if an earlier one fails.
+        let columns: Vec<_> = self
+            .builders
             .iter_mut()
             .map(ColumnBuilder::finish)
-            .collect()
+            .collect();
+        columns.into_iter().collect()
     }
 }
 

@@ -151,7 +151,7 @@ impl Rows for DelimitedRows {
                 continue;
             };
             let value = splitter.text(text, field, &mut self.scratch);
-            if !field.quoted && dialect.null.as_deref() == Some(value) {
+            if (!field.quoted || dialect.quoted_null) && dialect.null.as_deref() == Some(value) {
                 builder.push_null();
             } else if let Err(misfit) = push_value(dialect, builder, value, 0) {
                 let advice = match &misfit.value[..] {
@@ -248,7 +248,7 @@ fn push_nested(
             }
         }
         Parts::Struct(_, members) => {
-            let last = members.len() - 1;
+            let last = members.len().saturating_sub(1);
             let mut rest = Some(text);
             for (index, member) in members.iter_mut().enumerate() {
                 let takes_rest = index == last && dialect.last_column_takes_rest;

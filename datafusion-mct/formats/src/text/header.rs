@@ -1,11 +1,10 @@
 //! Decides whether a CSV file's first line is a header.
 
-use std::collections::HashSet;
-
 use mct_common::error::{Result, bail, quoted};
 use mct_common::properties::keys;
 
 use crate::decoder::ReadPlan;
+use crate::names::{NameIndex, match_names};
 use crate::options::{Delimited, ValueRules};
 use crate::value::ColumnBuilder;
 
@@ -22,22 +21,14 @@ pub(super) fn detect(
     dialect: &Delimited,
     first: &[String],
 ) -> Result<Option<FieldOrder>> {
-    let names: Vec<String> = first
-        .iter()
-        .map(|field| field.trim().to_lowercase())
+    let names: Vec<&str> = first.iter().map(|field| field.trim()).collect();
+    let column_names = plan.columns.iter().map(|column| column.name.as_str());
+    let declared: Vec<&str> = column_names
+        .chain(plan.partition_keys.iter().map(String::as_str))
         .collect();
-    let distinct: HashSet<&str> = names.iter().map(String::as_str).collect();
-    let columns_named = plan
-        .columns
-        .iter()
-        .filter(|column| distinct.contains(column.name.as_str()))
-        .count();
-    let known = columns_named
-        + plan
-            .partition_keys
-            .iter()
-            .filter(|key| distinct.contains(key.as_str()))
-            .count();
+    let sources = match_names(&declared, &names);
+    let columns_named = sources[..plan.columns.len()].iter().flatten().count();
+    let known = sources.iter().flatten().count();
     let is_names =
         columns_named == plan.columns.len() || (columns_named > 0 && known == names.len());
     let mostly_names = columns_named > 1 && 2 * known >= names.len();
@@ -56,11 +47,13 @@ pub(super) fn detect(
     };
     let could_be_row = (dialect.any_width || first.len() == plan.columns.len())
         && plan.columns.iter().zip(first).all(fits);
-    let repeats = names
-        .iter()
-        .filter(|name| plan.columns.iter().any(|column| column.name == **name))
-        .count()
-        > columns_named;
+    let index = NameIndex::new(declared);
+    let names_column = |name: &&&str| {
+        index
+            .find(name)
+            .is_some_and(|found| found.index < plan.columns.len())
+    };
+    let repeats = names.iter().filter(names_column).count() > columns_named;
     if could_be_row || !is_names || repeats {
         let line = quoted(first.join(&String::from_utf8_lossy(&dialect.delimiter)));
         let doubt = if could_be_row {
@@ -75,8 +68,9 @@ pub(super) fn detect(
         );
     }
     let fields = plan
-        .projected()
-        .map(|column| names.iter().position(|name| *name == column.name))
+        .projection
+        .iter()
+        .map(|&column| sources[column])
         .collect();
     Ok(Some(FieldOrder {
         width: names.len(),

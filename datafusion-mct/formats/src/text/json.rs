@@ -1,6 +1,5 @@
 //! Reads rows of JSON: one object a line, pretty-printed objects, or one array of objects.
 
-use std::collections::HashMap;
 use std::ops::Range;
 
 use mct_common::error::{Error, Result, error, quoted};
@@ -10,37 +9,75 @@ use mct_common::types::{Column, ColumnType};
 use super::block::Block;
 use super::decoder::{Rows, decode_base64, misfit_error};
 use super::json_syntax::{self, Unexpected};
+use crate::decoder::ReadPlan;
+use crate::names::NameIndex;
 use crate::value::{ColumnBuilder, Misfit, Parts};
 
 /// Bounds the memory that files with ever new keys can take.
 const MAX_REMEMBERED_KEYS: usize = 4096;
 
+/// Where the value of a key goes.
+#[derive(Clone, Copy)]
+struct Slot {
+    /// The position among the projected columns.
+    column: usize,
+    /// Whether it replaces the value of an earlier key of the same object. In Hive the last key wins, and under
+    /// an Arrow schema the one in the column's own case.
+    replaces: bool,
+}
+
 pub(super) struct JsonRows {
+    /// The projected columns.
     columns: Vec<Column>,
-    slots: HashMap<String, usize>,
-    /// The keys of the last object in order, with their columns. The next object usually has the same.
-    last_keys: Vec<(Vec<u8>, Option<usize>)>,
+    /// Of all the table's columns, so that a key doesn't go to another column when its own is not read.
+    names: NameIndex,
+    projection: Vec<usize>,
+    follows_arrow: bool,
+    /// The keys of the last object in order. The next object usually has the same.
+    last_keys: Vec<(Vec<u8>, Option<Slot>)>,
+    /// For each projected column, where the current object has its value.
     values: Vec<Option<Range<usize>>>,
 }
 
 impl JsonRows {
-    pub fn new(columns: Vec<Column>) -> Self {
-        let slots = columns
-            .iter()
-            .enumerate()
-            .map(|(slot, column)| (column.name.clone(), slot))
-            .collect();
+    pub fn new(plan: &ReadPlan) -> Self {
         Self {
-            values: vec![None; columns.len()],
-            columns,
-            slots,
+            columns: plan.projected().cloned().collect(),
+            names: NameIndex::new(plan.columns.iter().map(|column| column.name.as_str())),
+            projection: plan.projection.clone(),
+            follows_arrow: plan.rules.follows_arrow,
             last_keys: Vec::new(),
+            values: vec![None; plan.projection.len()],
         }
+    }
+
+    /// Looks up a key that the last object didn't have at this position, and remembers it.
+    fn look_up(&mut self, key: &[u8], position: usize) -> Option<Slot> {
+        let slot = self.names.find(&key_text(key)).and_then(|found| {
+            Some(Slot {
+                column: self
+                    .projection
+                    .iter()
+                    .position(|&index| index == found.index)?,
+                replaces: found.is_exact || !self.follows_arrow,
+            })
+        });
+        if position < self.last_keys.len() {
+            self.last_keys[position] = (key.into(), slot);
+        } else if position < MAX_REMEMBERED_KEYS {
+            self.last_keys.push((key.into(), slot));
+        }
+        slot
     }
 }
 
+/// The text of a key in quotes.
+fn key_text(key: &[u8]) -> String {
+    String::from_utf8_lossy(&json_syntax::unquote(key).unwrap_or_default()).into_owned()
+}
+
 pub fn key_name(key: &[u8]) -> String {
-    String::from_utf8_lossy(&json_syntax::unquote(key).unwrap_or_default()).to_lowercase()
+    key_text(key).to_lowercase()
 }
 
 pub fn syntax_error(block: &Block, start: usize, fault: Unexpected) -> Error {
@@ -87,19 +124,13 @@ impl Rows for JsonRows {
         let member = |key: &[u8], value| {
             let slot = match self.last_keys.get(position) {
                 Some((last, slot)) if last == key => *slot,
-                _ if self.slots.is_empty() => None,
-                _ => {
-                    let slot = self.slots.get(&key_name(key)).copied();
-                    if position < self.last_keys.len() {
-                        self.last_keys[position] = (key.into(), slot);
-                    } else if position < MAX_REMEMBERED_KEYS {
-                        self.last_keys.push((key.into(), slot));
-                    }
-                    slot
-                }
+                _ if self.columns.is_empty() => None,
+                _ => self.look_up(key, position),
             };
-            if let Some(slot) = slot {
-                self.values[slot] = Some(value);
+            if let Some(slot) = slot
+                && (slot.replaces || self.values[slot.column].is_none())
+            {
+                self.values[slot.column] = Some(value);
             }
             position += 1;
         };
@@ -126,17 +157,68 @@ fn push(builder: &mut ColumnBuilder, value: &[u8]) -> Result<(), Box<Misfit>> {
         }
         (_, kind) if kind.is_nested() => push_nested(builder, value),
         (b'"', kind) => match json_syntax::unquote(value) {
-            Some(text) if *kind == ColumnType::Binary => builder.push_text(&decode_base64(&text)),
+            Some(text) if *kind == ColumnType::Binary => push_binary(builder, &text),
             Some(text) => builder.push_text(&text),
             None => builder.push_misfit(value),
         },
         (b'{' | b'[', _) => builder.push_text(&json_syntax::compact(value)),
-        _ => builder.push_text(value),
+        _ => builder.push_number(value),
     }
+}
+
+/// Hive writes bytes as Base64, and Arrow as hexadecimal digits.
+fn push_binary(builder: &mut ColumnBuilder, text: &[u8]) -> Result<(), Box<Misfit>> {
+    if !builder.rules().follows_arrow {
+        return builder.push_text(&decode_base64(text));
+    }
+    match decode_hex(text) {
+        Some(bytes) => builder.push_text(&bytes),
+        None => builder.push_misfit(text),
+    }
+}
+
+fn decode_hex(text: &[u8]) -> Option<Vec<u8>> {
+    let digit = |digit: &u8| char::from(*digit).to_digit(16);
+    let byte = |pair: &[u8]| Some((digit(pair.first()?)? << 4 | digit(pair.get(1)?)?) as u8);
+    text.chunks(2).map(byte).collect()
+}
+
+/// The member of a struct that a key stands for.
+fn find_member(members: &[Column], key: &[u8], follows_arrow: bool) -> Option<Slot> {
+    let unescaped;
+    let mut name = &key[1..key.len() - 1];
+    if name.contains(&b'\\') {
+        unescaped = key_text(key);
+        name = unescaped.as_bytes();
+    }
+    if let Some(column) = members
+        .iter()
+        .position(|member| member.name.as_bytes() == name)
+    {
+        return Some(Slot {
+            column,
+            replaces: true,
+        });
+    }
+    let column = if name.is_ascii() {
+        members
+            .iter()
+            .position(|member| member.name.as_bytes().eq_ignore_ascii_case(name))?
+    } else {
+        let lower_case = key_name(key);
+        members
+            .iter()
+            .position(|member| member.name.to_lowercase() == lower_case)?
+    };
+    Some(Slot {
+        column,
+        replaces: !follows_arrow,
+    })
 }
 
 fn push_nested(builder: &mut ColumnBuilder, value: &[u8]) -> Result<(), Box<Misfit>> {
     let mut outcome = Ok(());
+    let follows_arrow = builder.rules().follows_arrow;
     match (value[0], builder.parts()) {
         (b'[', Parts::List(inner)) => json_syntax::items(value)
             .into_iter()
@@ -144,6 +226,14 @@ fn push_nested(builder: &mut ColumnBuilder, value: &[u8]) -> Result<(), Box<Misf
         (b'{', Parts::Map(keys, values)) => {
             let mut entry = |key: &[u8], found: &[u8]| {
                 let key = json_syntax::unquote(key).ok_or_else(|| Misfit::new(key, keys.kind()))?;
+                let is_hex = follows_arrow && *keys.kind() == ColumnType::Binary;
+                let key = if is_hex {
+                    decode_hex(&key)
+                        .ok_or_else(|| Misfit::new(&*key, keys.kind()))?
+                        .into()
+                } else {
+                    key
+                };
                 if keys.push_key(&key)? {
                     push(values, found)
                 } else {
@@ -157,25 +247,17 @@ fn push_nested(builder: &mut ColumnBuilder, value: &[u8]) -> Result<(), Box<Misf
             });
         }
         (b'{', Parts::Struct(members, builders)) => {
-            let mut found = vec![&b"null"[..]; members.len()];
+            let mut found = vec![None; members.len()];
             _ = json_syntax::members(value, 0, |key, range| {
-                let plain = &key[1..key.len() - 1];
-                let slot = if plain.is_ascii() && !plain.contains(&b'\\') {
-                    members
-                        .iter()
-                        .position(|member| member.name.as_bytes().eq_ignore_ascii_case(plain))
-                } else {
-                    let name = key_name(key);
-                    members.iter().position(|member| member.name == name)
-                };
-                if let Some(slot) = slot {
-                    found[slot] = &value[range];
+                if let Some(slot) = find_member(members, key, follows_arrow)
+                    && (slot.replaces || found[slot.column].is_none())
+                {
+                    found[slot.column] = Some(&value[range]);
                 }
             });
-            outcome = builders
-                .iter_mut()
-                .zip(found)
-                .try_for_each(|(builder, found)| push(builder, found));
+            for (member, found) in builders.iter_mut().zip(found) {
+                push(member, found.unwrap_or(b"null"))?;
+            }
         }
         _ => return builder.push_misfit(value),
     }

@@ -5,15 +5,17 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::DataType;
 use itertools::Itertools;
 use mct_common::error::{Result, bail};
 use mct_common::types::ColumnType;
 
 use super::block::Block;
-use super::cells::{Cells, Shape, entries};
+use super::cells::{Cells, Shape, entries, writable};
 use super::decoder::TextDecoder;
 use crate::decoder::ReadPlan;
 use crate::options::{Delimited, Text, TextOptions};
+use crate::value::arrow_types::contains_type;
 
 const ADVICE: &str = "Choose other delimiters or another NULL marker, or use another format";
 
@@ -59,8 +61,10 @@ impl ReadBack {
             if read == written {
                 continue;
             }
-            let read = Cells::new(read, &self.0.rules)?;
-            let written = Cells::new(written, &self.0.rules)?;
+            let read = writable(read, &column.kind)?;
+            let written = writable(written, &column.kind)?;
+            let read = Cells::new(&read, &self.0.rules)?;
+            let written = Cells::new(&written, &self.0.rules)?;
             if !(0..batch.num_rows()).all(|row| is_same(&read, row, &written, row)) {
                 bail!(
                     BadData,
@@ -99,11 +103,7 @@ fn has_usual_marks(dialect: &Delimited) -> bool {
 
 /// Delimited text keeps only the first of two equal keys.
 fn holds_map(kind: &ColumnType) -> bool {
-    match kind {
-        ColumnType::Array(item) => holds_map(item),
-        ColumnType::Struct(members) => members.iter().any(|member| holds_map(&member.kind)),
-        other => matches!(other, ColumnType::Map(..)),
-    }
+    contains_type(&kind.arrow(), |inner| matches!(inner, DataType::Map(..)))
 }
 
 /// Unlike Arrow's equality, this takes every NaN for the same value.

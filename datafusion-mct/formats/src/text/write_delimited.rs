@@ -30,6 +30,12 @@ pub(super) fn row(
             .map_err(|error| error.about(format!("column {name}")))?;
     }
     if out.len() == start && dialect.skip_blank_lines == Some(true) {
+        if let Some(quoting) = dialect.quoting
+            && dialect.quoted_null
+        {
+            out.extend([quoting.quote; 2]);
+            return Ok(());
+        }
         bail!(
             BadData,
             "a row would be a blank line, which this table skips"

@@ -1,5 +1,7 @@
 //! Writes rows of JSON, in the spellings that Spark and Hive read.
 
+use std::io::Write;
+
 use datafusion::arrow::datatypes::DataType;
 use mct_common::error::{Result, bail};
 
@@ -34,8 +36,14 @@ fn value(cells: &Cells<'_>, row: usize, is_key: bool, out: &mut Vec<u8>) -> Resu
         Shape::Scalar(spelling) => {
             let (start, data_type) = (out.len(), cells.array.data_type());
             spelling.write(row, out)?;
-            if *data_type == DataType::Binary && !is_key {
-                encode_base64(out, start);
+            if *data_type == DataType::Binary && (!is_key || cells.follows_arrow) {
+                if cells.follows_arrow {
+                    for byte in out.split_off(start) {
+                        write!(out, "{byte:02x}")?;
+                    }
+                } else {
+                    encode_base64(out, start);
+                }
             }
             let is_number = data_type.is_numeric() && out.last().is_some_and(u8::is_ascii_digit);
             if is_key || !(is_number || *data_type == DataType::Boolean) {

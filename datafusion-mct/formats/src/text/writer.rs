@@ -9,7 +9,7 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use mct_common::error::{Result, bail};
 
 use super::block::Block;
-use super::cells::Cells;
+use super::cells::{Cells, writable};
 use super::codec::Compression;
 use super::framer::LONGEST_RECORD;
 use super::head::{self, BYTE_ORDER_MARK, HEAD_BYTES};
@@ -52,11 +52,11 @@ impl TextWriter {
 
     /// Appends rows to `out`, compressed as a member of their own.
     pub fn write(&mut self, batch: &RecordBatch, out: &mut Vec<u8>) -> Result<()> {
-        let columns = Cells::named(
-            batch.schema_ref().fields(),
-            batch.columns(),
-            &self.plan.rules,
-        )?;
+        let declared = batch.columns().iter().zip(&self.plan.columns);
+        let arrays = declared
+            .map(|(array, column)| writable(array, &column.kind))
+            .collect::<Result<Vec<_>>>()?;
+        let columns = Cells::named(batch.schema_ref().fields(), &arrays, &self.plan.rules)?;
         let mut lines = Vec::new();
         for row in 0..batch.num_rows() {
             let start = lines.len();

@@ -13,6 +13,9 @@ use mct_common::error::{Error, Result, error, quoted};
 use mct_common::properties::keys;
 use mct_common::types::{Column, ColumnType};
 
+use super::arrow_scalars::ArrowScalars;
+use super::arrow_types::type_to_parse;
+use super::conform::conform;
 use super::parse::{self, NANOS_PER_DAY};
 use crate::options::ValueRules;
 
@@ -54,7 +57,10 @@ impl From<Box<Misfit>> for Error {
 }
 
 pub struct ColumnBuilder {
+    /// The type that text is parsed as.
     kind: ColumnType,
+    /// The application's own Arrow type, which each finished array is converted to.
+    exact_kind: Option<ColumnType>,
     rules: Arc<ValueRules>,
     nulls: NullBufferBuilder,
     values: Values,
@@ -67,6 +73,7 @@ enum Values {
     Floats(Vec<f32>),
     Doubles(Vec<f64>),
     Decimals(Vec<i128>),
+    Arrow(Box<ArrowScalars>),
     Bytes(Vec<i32>, Vec<u8>),
     /// A list's items, or a map's keys and values, with their offsets.
     Repeated(Vec<i32>, Vec<ColumnBuilder>),
@@ -85,7 +92,19 @@ impl ColumnBuilder {
     pub fn new(kind: &ColumnType, rules: &Arc<ValueRules>) -> Self {
         use ColumnType as T;
         let inner = |kind: &ColumnType| Self::new(kind, rules);
-        let values = match kind {
+        let exact_kind = match kind {
+            T::Arrow(_) => Some(kind.clone()),
+            T::Date | T::Datetime | T::Timestamp | T::TimestampNanos if rules.follows_arrow => {
+                Some(T::Arrow(kind.arrow()))
+            }
+            _ => None,
+        };
+        let kind = match &exact_kind {
+            Some(T::Arrow(data_type)) => type_to_parse(data_type),
+            _ => kind.clone(),
+        };
+        let values = match &kind {
+            T::Arrow(data_type) => Values::Arrow(Box::new(ArrowScalars::new(data_type))),
             T::Boolean => Values::Booleans(Vec::new()),
             T::Float => Values::Floats(Vec::new()),
             T::Double => Values::Doubles(Vec::new()),
@@ -101,7 +120,8 @@ impl ColumnBuilder {
             _ => Values::Integers(Vec::new()),
         };
         Self {
-            kind: kind.clone(),
+            kind,
+            exact_kind,
             rules: Arc::clone(rules),
             nulls: NullBufferBuilder::new(0),
             values,
@@ -110,6 +130,10 @@ impl ColumnBuilder {
 
     pub fn kind(&self) -> &ColumnType {
         &self.kind
+    }
+
+    pub fn rules(&self) -> &ValueRules {
+        &self.rules
     }
 
     pub fn len(&self) -> usize {
@@ -124,6 +148,7 @@ impl ColumnBuilder {
             Values::Floats(values) => values.push(0.0),
             Values::Doubles(values) => values.push(0.0),
             Values::Decimals(values) => values.push(0),
+            Values::Arrow(values) => values.push_zero(),
             Values::Bytes(offsets, data) => offsets.push(data.len() as i32),
             Values::Repeated(offsets, inner) => offsets.push(inner[0].len() as i32),
             Values::Members(members) => members.iter_mut().for_each(Self::push_null),
@@ -141,6 +166,18 @@ impl ColumnBuilder {
             self.push_misfit(text)?;
         }
         Ok(())
+    }
+
+    /// Adds a JSON number. Arrow takes one for a count of days or ticks in a date or a time.
+    #[inline]
+    pub fn push_number(&mut self, text: &[u8]) -> Result<(), Box<Misfit>> {
+        if let Values::Arrow(values) = &mut self.values
+            && values.push_count(text).is_some()
+        {
+            self.nulls.append_non_null();
+            return Ok(());
+        }
+        self.push_text(text)
     }
 
     /// Adds NULL for a value that doesn't fit, if the table asks for that.
@@ -191,6 +228,7 @@ impl ColumnBuilder {
                     _ => instant()?.try_into().ok()?,
                 });
             }
+            (Values::Arrow(values), _) => values.push_text(text, &self.rules.time_formats)?,
             (Values::Doubles(values), _) => values.push(parse::float(text)?),
             (Values::Floats(values), _) => values.push(parse::float(text)?),
             (Values::Booleans(values), _) => values.push(parse::boolean(text)?),
@@ -231,6 +269,7 @@ impl ColumnBuilder {
             Values::Integers(values) => values.truncate(rows),
             Values::Floats(values) => values.truncate(rows),
             Values::Doubles(values) => values.truncate(rows),
+            Values::Arrow(values) => values.truncate(rows),
             Values::Decimals(values) => values.truncate(rows),
             Values::Bytes(offsets, data) => {
                 offsets.truncate(rows + 1);
@@ -249,7 +288,7 @@ impl ColumnBuilder {
     /// Takes the values out as a table's column.
     pub fn finish(&mut self) -> Result<ArrayRef> {
         let array = self.finish_nested()?;
-        Ok(if self.kind.is_text() {
+        Ok(if self.kind.is_text() && self.exact_kind.is_none() {
             cast(&array, &DataType::Utf8View)?
         } else {
             array
@@ -257,6 +296,14 @@ impl ColumnBuilder {
     }
 
     pub(super) fn finish_nested(&mut self) -> Result<ArrayRef> {
+        let array = self.take_parsed()?;
+        match &self.exact_kind {
+            Some(kind) => conform(&array, kind, &self.rules),
+            None => Ok(array),
+        }
+    }
+
+    fn take_parsed(&mut self) -> Result<ArrayRef> {
         // The next batch is likely as large as this one.
         fn drain<T>(values: &mut Vec<T>) -> Vec<T> {
             std::mem::replace(values, Vec::with_capacity(values.len()))
@@ -272,9 +319,11 @@ impl ColumnBuilder {
                 .map(Self::finish_nested)
                 .collect::<Result<Vec<_>>>()
         };
+        let rows = self.len();
         let nulls = std::mem::replace(&mut self.nulls, NullBufferBuilder::new(0)).finish();
         let data_type = self.kind.nested_arrow();
         Ok(match (&mut self.values, &self.kind) {
+            (Values::Arrow(values), _) => values.finish(rows, nulls)?,
             (Values::Booleans(values), _) => {
                 Arc::new(BooleanArray::new(drain(values).into(), nulls))
             }
@@ -309,10 +358,11 @@ impl ColumnBuilder {
                 list_array(drain_offsets(offsets), inner[0].finish_nested()?, nulls)?
             }
             (Values::Members(builders), ColumnType::Struct(members)) => {
-                Arc::new(StructArray::try_new(
+                Arc::new(StructArray::try_new_with_length(
                     ColumnType::struct_fields(members),
                     finish_all(builders)?,
                     nulls,
+                    rows,
                 )?)
             }
             (Values::Members(_), _) => return Err(error!(Internal, "only a struct has members")),
@@ -355,10 +405,7 @@ pub fn map_array(
     nulls: Nulls,
 ) -> Result<ArrayRef> {
     if keys_and_values[0].null_count() > 0 {
-        return Err(error!(
-            BadData,
-            "a map has a key that is NULL or doesn't fit its type"
-        ));
+        return Err(null_key_error());
     }
     let entries = ColumnType::map_entries(
         keys_and_values[0].data_type().clone(),
@@ -374,4 +421,11 @@ pub fn map_array(
         nulls,
         false,
     )?))
+}
+
+pub(super) fn null_key_error() -> Error {
+    error!(
+        BadData,
+        "a map has a key that is NULL or doesn't fit its type"
+    )
 }

@@ -1,206 +1,194 @@
-//! Converts a file's array to the declared type, where nothing is lost.
+//! Converts an array to the declared type, and refuses any value that would change.
+//!
+//! This file handles lists, maps, structs and dictionaries. [`super::conform_scalar`] has the rest.
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, StructArray, new_null_array};
-use datafusion::arrow::compute::kernels::cmp::distinct;
-use datafusion::arrow::compute::{cast, nullif};
-use datafusion::arrow::datatypes::{DataType, Int64Type, TimeUnit};
-use mct_common::error::{Result, bail};
-use mct_common::types::{ColumnType, ticks_per_second};
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, new_null_array,
+};
+use datafusion::arrow::compute::{CastOptions, cast, cast_with_options};
+use datafusion::arrow::datatypes::{DataType, FieldRef, Fields};
+use datafusion::arrow::error::ArrowError;
+use itertools::Itertools;
+use mct_common::error::{Error, Result, bail, error};
+use mct_common::types::ColumnType;
 
-use super::builder::{ColumnBuilder, Misfit, list_array, map_array};
-use super::spelling::Spelling;
+use super::arrow_types::{list_item, value_type};
+use super::builder::null_key_error;
+use super::conform_scalar::conform_scalar;
+use crate::names::match_names;
 use crate::options::ValueRules;
 
-/// Struct fields match by name in any case, and missing ones are NULL.
+/// Converts `array` to the Arrow type of a table's column of type `kind`.
+///
+/// A struct's fields match by name, and missing ones are NULL.
 pub fn conform(array: &ArrayRef, kind: &ColumnType, rules: &Arc<ValueRules>) -> Result<ArrayRef> {
-    conform_to(array, kind, &kind.arrow(), rules)
+    let target = Target {
+        kind,
+        data_type: &kind.arrow(),
+        rules,
+    };
+    target.conform(array)
 }
 
-fn conform_to(
-    array: &ArrayRef,
-    kind: &ColumnType,
-    target: &DataType,
-    rules: &Arc<ValueRules>,
-) -> Result<ArrayRef> {
-    use DataType as A;
-    let inner =
-        |array: &ArrayRef, kind: &ColumnType| conform_to(array, kind, &kind.nested_arrow(), rules);
-    let source = array.data_type();
-    match (source, kind) {
-        (_, ColumnType::Varchar(_) | ColumnType::Char(_)) if !source.is_nested() => {
-            through_text(array, kind, target, rules)
+/// What an array is converted to.
+#[derive(Clone, Copy)]
+pub(super) struct Target<'a> {
+    /// The declared type, which may limit values more than `data_type` does.
+    pub kind: &'a ColumnType,
+    pub data_type: &'a DataType,
+    pub rules: &'a Arc<ValueRules>,
+}
+
+impl Target<'_> {
+    pub fn conform(self, array: &ArrayRef) -> Result<ArrayRef> {
+        use DataType as A;
+        let source = array.data_type();
+        match self.kind {
+            ColumnType::Varchar(_) | ColumnType::Char(_) if !source.is_nested() => {
+                return conform_scalar(array, self);
+            }
+            // These may hold a VARCHAR, whose length has to be checked.
+            ColumnType::Array(_) | ColumnType::Map(..) | ColumnType::Struct(_) => {}
+            _ if source == self.data_type => return Ok(Arc::clone(array)),
+            _ => {}
         }
-        _ if source == target && !kind.is_nested() => Ok(Arc::clone(array)),
-        _ if array.logical_null_count() == array.len() => Ok(new_null_array(target, array.len())),
-        (A::Dictionary(_, values), _) => conform_to(&cast(array, values)?, kind, target, rules),
-        (A::LargeList(item) | A::FixedSizeList(item, _), _) => conform_to(
-            &cast(array, &A::List(Arc::clone(item)))?,
+        if array.logical_null_count() == array.len() {
+            return Ok(new_null_array(self.data_type, array.len()));
+        }
+        if value_type(source) != source {
+            return self.conform(&cast(array, value_type(source))?);
+        }
+        if let (Some(found), Some(item)) = (list_item(source), list_item(self.data_type)) {
+            return self.list(&cast(array, &A::List(Arc::clone(found)))?, item);
+        }
+        match (source, self.data_type) {
+            (_, A::Dictionary(..) | A::RunEndEncoded(..)) => {
+                let data_type = value_type(self.data_type);
+                self.change_layout(&Target { data_type, ..self }.conform(array)?)
+            }
+            (A::Map(..), A::Map(entries, is_sorted)) => {
+                self.map(array.as_map(), entries, *is_sorted)
+            }
+            (A::Struct(_), A::Struct(fields)) => self.record(array.as_struct(), fields),
+            _ if source.is_nested() || self.data_type.is_nested() => {
+                let found = match ColumnType::from_arrow(source) {
+                    Ok(kind) => kind.to_string(),
+                    Err(_) => source.to_string(),
+                };
+                bail!(
+                    BadData,
+                    "the file holds {found}, which can't be read as {}",
+                    self.kind
+                )
+            }
+            _ => conform_scalar(array, self),
+        }
+    }
+
+    /// Converts the child at `position`: a list's items, a map's keys or values, or a member.
+    fn child(self, array: &ArrayRef, position: usize, field: &FieldRef) -> Result<ArrayRef> {
+        let data_type = field.data_type();
+        let kind = match self.kind {
+            ColumnType::Array(item) => item,
+            ColumnType::Map(key, value) => &**[key, value][position],
+            ColumnType::Struct(members) => &members[position].kind,
+            _ => &ColumnType::Arrow(data_type.clone()),
+        };
+        Target {
             kind,
-            target,
-            rules,
-        ),
-        (A::List(_), ColumnType::Array(item)) => {
-            let list = array.as_list::<i32>();
-            list_array(
-                list.offsets().clone(),
-                inner(list.values(), item)?,
-                list.nulls().cloned(),
-            )
+            data_type,
+            rules: self.rules,
         }
-        (A::Map(..), ColumnType::Map(key, value)) => {
-            let map = array.as_map();
-            map_array(
-                map.offsets().clone(),
-                vec![inner(map.keys(), key)?, inner(map.values(), value)?],
-                map.nulls().cloned(),
-            )
+        .conform(array)
+    }
+
+    fn list(self, array: &ArrayRef, item: &FieldRef) -> Result<ArrayRef> {
+        let list = array.as_list::<i32>();
+        let items = self.child(list.values(), 0, item)?;
+        // A list of fixed size has NULL items where it is NULL itself, whatever its item's type.
+        let is_fixed = matches!(self.data_type, DataType::FixedSizeList(..));
+        let item = item
+            .as_ref()
+            .clone()
+            .with_nullable(item.is_nullable() || is_fixed);
+        let list = ListArray::try_new(
+            item.into(),
+            list.offsets().clone(),
+            items,
+            list.nulls().cloned(),
+        );
+        self.change_layout(&list.map_err(|cause| self.mismatch(cause))?)
+    }
+
+    fn map(self, map: &MapArray, entries: &FieldRef, is_sorted: bool) -> Result<ArrayRef> {
+        let pair = match entries.data_type() {
+            DataType::Struct(pair) if pair.len() == 2 => pair,
+            _ => bail!(Invalid, "a map needs a key and a value"),
+        };
+        let keys = self.child(map.keys(), 0, &pair[0])?;
+        let values = self.child(map.values(), 1, &pair[1])?;
+        if keys.null_count() > 0 {
+            return Err(null_key_error());
         }
-        (A::Struct(fields), ColumnType::Struct(members)) => {
-            let record = array.as_struct();
-            let mut columns = Vec::new();
-            for member in members {
-                let found = fields
-                    .iter()
-                    .position(|field| field.name().to_lowercase() == member.name);
-                columns.push(match found {
-                    Some(index) => inner(record.column(index), &member.kind)
-                        .map_err(|error| error.about(format!("field {}", member.name)))?,
-                    None => new_null_array(&member.kind.nested_arrow(), array.len()),
-                });
-            }
-            let is_unknown = |name: &&String| {
-                !members
-                    .iter()
-                    .any(|member| member.name == name.to_lowercase())
-            };
-            if let Some(name) = fields
-                .iter()
-                .map(|field| field.name())
-                .find(is_unknown)
-                .filter(|_| rules.is_insert)
-            {
-                bail!(BadData, "{kind} has no field named {name}");
-            }
-            Ok(Arc::new(StructArray::try_new(
-                ColumnType::struct_fields(members),
-                columns,
-                record.nulls().cloned(),
-            )?))
+        let pairs = StructArray::try_new(pair.clone(), vec![keys, values], None)
+            .map_err(|cause| self.mismatch(cause))?;
+        let offsets = map.offsets().clone();
+        let nulls = map.nulls().cloned();
+        Ok(Arc::new(MapArray::try_new(
+            Arc::clone(entries),
+            offsets,
+            pairs,
+            nulls,
+            is_sorted,
+        )?))
+    }
+
+    fn record(self, record: &StructArray, fields: &Fields) -> Result<ArrayRef> {
+        let declared = fields
+            .iter()
+            .map(|field| field.name().as_str())
+            .collect_vec();
+        let found = record.column_names();
+        let sources = match_names(&declared, &found);
+        let mut columns = Vec::new();
+        for (position, field) in fields.iter().enumerate() {
+            columns.push(match sources[position] {
+                Some(source) => self
+                    .child(record.column(source), position, field)
+                    .map_err(|error| error.about(format!("field {}", field.name())))?,
+                None => new_null_array(field.data_type(), record.len()),
+            });
         }
-        _ if source.is_nested() || kind.is_nested() => {
+        if self.rules.is_insert
+            && let Some(unused) = (0..found.len()).find(|&source| !sources.contains(&Some(source)))
+        {
             bail!(
                 BadData,
-                "the file holds {}, which can't be read as {kind}",
-                describe(source)
-            )
+                "{} has no field named {}",
+                self.kind,
+                found[unused]
+            );
         }
-        _ => scalar(array, kind, target, rules),
+        let nulls = record.nulls().cloned();
+        let record = StructArray::try_new_with_length(fields.clone(), columns, nulls, record.len());
+        Ok(Arc::new(record.map_err(|cause| self.mismatch(cause))?))
     }
-}
 
-fn describe(data_type: &DataType) -> String {
-    ColumnType::from_arrow(data_type)
-        .map_or_else(|_| data_type.to_string(), |kind| kind.to_string())
-}
-
-fn scalar(
-    array: &ArrayRef,
-    kind: &ColumnType,
-    target: &DataType,
-    rules: &Arc<ValueRules>,
-) -> Result<ArrayRef> {
-    use DataType as A;
-    let source = array.data_type();
-    let is_bytes = |t: &A| {
-        t.is_string()
-            || matches!(
-                t,
-                A::Binary | A::LargeBinary | A::BinaryView | A::FixedSizeBinary(_)
-            )
-    };
-    let converted = match (source, target) {
-        (A::Timestamp(from, _), A::Timestamp(to, _)) => change_unit(array, *from, *to, target)?,
-        (A::Date32, A::Timestamp(to, _)) => change_unit(
-            &cast(array, &A::Timestamp(TimeUnit::Second, None))?,
-            TimeUnit::Second,
-            *to,
-            target,
-        )?,
-        (A::FixedSizeBinary(_), _) => {
-            return conform_to(&cast(array, &A::Binary)?, kind, target, rules);
-        }
-        _ if is_bytes(source) && is_bytes(target) => cast(array, target)?,
-        _ if source.is_integer()
-            && (target.is_integer() || matches!(target, A::Decimal128(..))) =>
-        {
-            cast(array, target)?
-        }
-        (A::Decimal128(_, from), A::Decimal128(_, to)) if from <= to => cast(array, target)?,
-        (A::Float16 | A::Float32, A::Float32 | A::Float64) => cast(array, target)?,
-        _ if rules.is_insert && source.is_numeric() && target.is_floating() => cast(array, target)?,
-        _ if (source.is_integer() || source.is_floating()) && target.is_floating() => {
-            let narrowed = cast(array, target)?;
-            nullif(&narrowed, &distinct(&cast(&narrowed, source)?, array)?)?
-        }
-        _ => return through_text(array, kind, target, rules),
-    };
-    // These casts give NULL for what doesn't fit.
-    if converted.null_count() > array.null_count() && !rules.bad_is_null {
-        let row = (0..array.len())
-            .find(|&row| converted.is_null(row) && array.is_valid(row))
-            .unwrap_or(0);
-        let mut text = Vec::new();
-        Spelling::new(array)?.write(row, &mut text)?;
-        return Err(Misfit::new(text, kind).into());
+    /// Casts an array whose values already have the right types.
+    fn change_layout(self, array: &dyn Array) -> Result<ArrayRef> {
+        let checked = CastOptions {
+            safe: false,
+            ..Default::default()
+        };
+        cast_with_options(array, self.data_type, &checked).map_err(|cause| self.mismatch(cause))
     }
-    Ok(converted)
-}
 
-/// Digits finer than the declared unit are dropped toward the past. A zoned time becomes UTC.
-fn change_unit(
-    array: &ArrayRef,
-    from: TimeUnit,
-    to: TimeUnit,
-    target: &DataType,
-) -> Result<ArrayRef> {
-    let (from, to) = (ticks_per_second(from), ticks_per_second(to));
-    let ticks = cast(array, &DataType::Int64)?;
-    let ticks = ticks.as_primitive::<Int64Type>();
-    let changed = match from.cmp(&to) {
-        std::cmp::Ordering::Equal => ticks.clone(),
-        std::cmp::Ordering::Less => {
-            ticks.unary_opt::<_, Int64Type>(|tick| tick.checked_mul(to / from))
-        }
-        std::cmp::Ordering::Greater => ticks.unary(|tick| tick.div_euclid(from / to)),
-    };
-    Ok(cast(&changed, target)?)
-}
-
-/// Any other pair of types follows the rules for text files.
-fn through_text(
-    array: &ArrayRef,
-    kind: &ColumnType,
-    target: &DataType,
-    rules: &Arc<ValueRules>,
-) -> Result<ArrayRef> {
-    let array = &match array.data_type() {
-        DataType::Binary | DataType::BinaryView => {
-            scalar(array, &ColumnType::String, &DataType::Utf8, rules)?
-        }
-        _ => Arc::clone(array),
-    };
-    let (spelling, nulls) = (Spelling::new(array)?, array.logical_nulls());
-    let (mut builder, mut text) = (ColumnBuilder::new(kind, rules), Vec::new());
-    for row in 0..array.len() {
-        if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
-            builder.push_null();
-        } else {
-            text.clear();
-            spelling.write(row, &mut text)?;
-            builder.push_text(&text)?;
-        }
+    fn mismatch(self, cause: ArrowError) -> Error {
+        error!(
+            BadData,
+            "the values don't fit the type {} ({cause})", self.kind
+        )
     }
-    Ok(cast(&builder.finish_nested()?, target)?)
 }

@@ -90,20 +90,22 @@ pub fn float<F: lexical_core::FromLexical + Into<f64> + Copy>(text: &[u8]) -> Op
 ///
 /// Without `formats` only year-first spellings are read, because the others are ambiguous.
 pub fn instant(text: &[u8], formats: &[String]) -> Option<i128> {
-    let spelled = |format: &String| {
+    with_formats(text, formats).or_else(|| year_first(text))
+}
+
+/// As [`instant`], by the first of `formats` that fits and no other spelling.
+#[inline]
+pub(super) fn with_formats(text: &[u8], formats: &[String]) -> Option<i128> {
+    formats.iter().find_map(|format| {
         if format == "millis" {
             Some(i128::from(integer(text)?) * 1_000_000)
         } else {
             with_format(std::str::from_utf8(text).ok()?, format)
         }
-    };
-    formats
-        .iter()
-        .find_map(spelled)
-        .or_else(|| year_first(text))
+    })
 }
 
-fn nanos(time: NaiveDateTime, offset_seconds: i64) -> i128 {
+pub(super) fn nanos(time: NaiveDateTime, offset_seconds: i64) -> i128 {
     let time = time.and_utc();
     i128::from(time.timestamp() - offset_seconds) * NANOS_PER_SECOND
         + i128::from(time.timestamp_subsec_nanos())
