@@ -6,14 +6,11 @@ use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
 use datafusion::common::runtime::{JoinSet, SpawnedTask};
-use datafusion::execution::TaskContext;
 use datafusion::prelude::SessionContext;
 use mct_common::error::Result;
 use mct_common::name::TableName;
 use mct_table::dataset::Dataset;
-use mct_table::maintenance::{Compaction, compact, parse_sort_order};
-use mct_table::provider::refresh_if_due;
-use mct_table::refresh::Claim;
+use mct_table::provider::{Attendance, attend};
 use tokio::sync::oneshot;
 
 use crate::warehouse::{Entry, Warehouse};
@@ -22,9 +19,8 @@ const TICK: Duration = Duration::from_millis(250);
 /// How often the catalog is read, for new and changed tables.
 const DISCOVERY: Duration = Duration::from_secs(2);
 const MAX_AT_ONCE: usize = 4;
-/// How soon a table is looked at again after an error, or for files to compact.
+/// How soon a table is looked at again after an error.
 const RECHECK: TimeDelta = TimeDelta::seconds(10);
-const COMPACTION_RECHECK: TimeDelta = TimeDelta::minutes(1);
 
 /// A running scheduler, from [`Mct::start_scheduler`](crate::Mct::start_scheduler).
 ///
@@ -62,14 +58,11 @@ struct Item {
     compacted: Option<u64>,
 }
 
-/// When to look at a table again, and the refresh after which it was compacted.
-type Outcome = (Option<DateTime<Utc>>, Option<u64>);
-
 pub(crate) struct Agenda {
     warehouse: Arc<Warehouse>,
     session: SessionContext,
     items: HashMap<TableName, Item>,
-    running: JoinSet<(TableName, Outcome)>,
+    running: JoinSet<(TableName, Attendance)>,
 }
 
 impl Agenda {
@@ -109,9 +102,10 @@ impl Agenda {
             self.start_due();
             tokio::select! {
                 _ = &mut stopped => break,
-                Some(Ok((name, (next, compacted)))) = self.running.join_next() => {
+                Some(Ok((name, attended))) = self.running.join_next() => {
                     if let Some(item) = self.items.get_mut(&name) {
-                        (item.next, item.compacted) = (item.next.or(next), compacted);
+                        item.next = item.next.or(attended.next);
+                        item.compacted = attended.compacted_after;
                     }
                 }
                 () = tokio::time::sleep(TICK) => {}
@@ -180,50 +174,13 @@ impl Agenda {
                     dataset.host().notice(format!(
                         "Scheduled work failed, and will be tried again: {error}"
                     ));
-                    (Some(dataset.host().now() + RECHECK), compacted)
+                    Attendance {
+                        next: Some(dataset.host().now() + RECHECK),
+                        compacted_after: compacted,
+                    }
                 });
                 (name, outcome)
             });
         }
     }
-}
-
-async fn attend(
-    dataset: Arc<Dataset>,
-    compacted: Option<u64>,
-    context: Arc<TaskContext>,
-) -> Result<Outcome> {
-    let (dataset, context) = (&dataset, &context);
-    let (cache, next) = (dataset.cached()?, refresh_if_due(dataset, context).await?);
-    if !cache.options.compaction {
-        return Ok((next, None));
-    }
-    let recheck = dataset.host().now() + COMPACTION_RECHECK;
-    let (next, latest) = (
-        Some(next.map_or(recheck, |next| next.min(recheck))),
-        cache.manifest.latest_existing().await?,
-    );
-    if compacted == Some(latest.refreshes)
-        || latest.total(|chunk| chunk.small_files.saturating_sub(chunk.copied_files())) == 0
-    {
-        return Ok((next, compacted));
-    }
-    let Ok(claim) = Claim::take(&cache.manifest, "compaction", &latest).await? else {
-        return Ok((next, compacted));
-    };
-    let order = cache
-        .options
-        .compaction_order
-        .as_deref()
-        .map(|order| parse_sort_order(order, &dataset.definition))
-        .transpose()?;
-    let compaction = Compaction {
-        order: order.unwrap_or_default(),
-        ..Compaction::new(dataset)
-    };
-    claim
-        .hold_while(compact(dataset, &compaction, context))
-        .await
-        .map_err(|error| error.about(format!("compacting {}", dataset.name)))?;
-    Ok((next, Some(latest.refreshes)))
 }

@@ -10,8 +10,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, Int64Array, StringArray, StringViewArray, UInt32Array,
-    make_comparator, new_null_array,
+    Array, ArrayRef, AsArray, BooleanArray, Int64Array, LargeStringArray, StringArray,
+    StringViewArray, UInt32Array, make_comparator, new_null_array,
 };
 use datafusion::arrow::compute::{SortOptions, cast, concat, nullif, take};
 use datafusion::arrow::datatypes::{DataType, Float64Type, Int64Type};
@@ -121,20 +121,12 @@ impl ColumnBounds {
     }
 
     /// Cuts long strings, which also lets go of the buffers that they came from.
-    pub fn shortened(mut self) -> Self {
-        let shorten = |bounds: &ArrayRef, is_max: bool| -> ArrayRef {
-            let Some(strings) = bounds.as_string_view_opt() else {
-                return Arc::clone(bounds);
-            };
-            Arc::new(
-                strings
-                    .iter()
-                    .map(|text| shorten(text?, is_max))
-                    .collect::<StringViewArray>(),
-            )
-        };
-        (self.min, self.max) = (shorten(&self.min, false), shorten(&self.max, true));
-        self
+    pub fn shortened(self) -> Self {
+        Self {
+            min: shorten_all(&self.min, false),
+            max: shorten_all(&self.max, true),
+            nulls: self.nulls,
+        }
     }
 
     fn map(&self, change: impl Fn(&dyn Array) -> Result<ArrayRef>) -> Result<Self> {
@@ -144,6 +136,34 @@ impl ColumnBounds {
             max: change(&self.max)?,
             nulls,
         })
+    }
+}
+
+fn shorten_all(bounds: &ArrayRef, is_max: bool) -> ArrayRef {
+    let cut = |text: Option<_>| shorten(text?, is_max);
+    match bounds.data_type() {
+        DataType::Utf8View => Arc::new(
+            bounds
+                .as_string_view()
+                .iter()
+                .map(cut)
+                .collect::<StringViewArray>(),
+        ),
+        DataType::Utf8 => Arc::new(
+            bounds
+                .as_string::<i32>()
+                .iter()
+                .map(cut)
+                .collect::<StringArray>(),
+        ),
+        DataType::LargeUtf8 => Arc::new(
+            bounds
+                .as_string::<i64>()
+                .iter()
+                .map(cut)
+                .collect::<LargeStringArray>(),
+        ),
+        _ => Arc::clone(bounds),
     }
 }
 

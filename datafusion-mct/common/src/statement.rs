@@ -13,6 +13,26 @@ use datafusion::common::alias::AliasGenerator;
 use datafusion::execution::SessionState;
 use parking_lot::Mutex;
 
+use crate::error::{Error, error};
+
+/// Marks a session whose SQL must create, write and refresh nothing. No `SET` can reach an extension.
+#[derive(Debug)]
+pub struct ReadOnly;
+
+impl ReadOnly {
+    pub fn is_set(session: &dyn Session) -> bool {
+        session.config().get_extension::<Self>().is_some()
+    }
+
+    /// The error for a statement that such a session refuses.
+    pub fn refusal() -> Error {
+        error!(
+            Invalid,
+            "the session is read-only, so its statements can't create, change, write or refresh anything"
+        )
+    }
+}
+
 /// All that the parts of one statement share. It lives as long as the statement's session or plan.
 #[derive(Default)]
 pub struct StatementState {

@@ -8,19 +8,17 @@ use mct_common::error::{Result, bail, quoted};
 use mct_common::name::TableName;
 use mct_common::properties::keys;
 use mct_common::types::Column;
+use mct_formats::infer_text_type;
 use mct_formats::options::StoredAs;
-use mct_formats::{infer_columns, infer_text_type};
 use mct_hive::options::options_as_properties;
-use mct_manifest::layout::{DEFAULT_PARTITION, Layout, WriteLog, check_location, split_segment};
+use mct_manifest::layout::{DEFAULT_PARTITION, WriteLog, check_location, split_segment};
 use mct_storage::{FileList, Location};
 use mct_table::dataset::Dataset;
 use mct_table::definition::TableDefinition;
+use mct_table::provider::infer_from_sample;
 
 use super::Catalog;
 use crate::warehouse::Entry;
-
-/// How many files the columns are inferred from.
-const SAMPLE_FILES: usize = 16;
 
 impl Catalog {
     /// Returns `None` if the name is taken and that is allowed.
@@ -71,7 +69,7 @@ impl Catalog {
                 );
             }
             let folder = self.warehouse.env.stores.open(&location)?;
-            let sample = check_location(&folder, &Layout::new(table.files())?).await?;
+            let sample = check_location(&folder, &table.layout()?).await?;
             if sample.is_empty() && written.contains('*') {
                 bail!(
                     Invalid,
@@ -80,16 +78,7 @@ impl Catalog {
                 );
             }
             if table.columns.is_empty() {
-                let files = sample
-                    .iter()
-                    .flat_map(|files| (0..files.len()).map(move |row| (files, row)))
-                    .collect_vec();
-                let picked = files
-                    .iter()
-                    .step_by(files.len().div_ceil(SAMPLE_FILES).max(1))
-                    .map(|(files, row)| files.file(*row))
-                    .collect_vec();
-                table.columns = infer_columns(table.files(), &folder, &picked).await?;
+                table.columns = infer_from_sample(&table, &folder, &sample).await?;
                 if table.partition_columns.is_empty() {
                     table.partition_columns = infer_partitions(&sample);
                 }
@@ -154,7 +143,7 @@ impl Catalog {
     ) -> Result<bool> {
         self.store_schema_of(name).await?;
         let created = self.warehouse.create(name, entry).await?;
-        self.attach(&name.schema)?.note(&name.table, true);
+        self.stored_schema(&name.schema).note(&name.table, true);
         taken_or_free(name, !created, if_not_exists)
     }
 
@@ -162,13 +151,14 @@ impl Catalog {
     pub async fn store_schema_of(&self, name: &TableName) -> Result<()> {
         if (name.schema.project.as_str(), name.schema.schema.as_str()) != ("datafusion", "public") {
             self.warehouse.set_schema_exists(&name.schema, true).await?;
+            self.contents(&name.schema).set_stored(true);
         }
         Ok(())
     }
 
     /// Applies a change to the latest definition, again if another process changes that meanwhile.
     pub async fn alter(
-        &self,
+        self: &Arc<Self>,
         name: &TableName,
         change: impl Fn(&mut TableDefinition) -> Result<()>,
     ) -> Result<Arc<Dataset>> {

@@ -115,10 +115,10 @@ impl TableProvider for Call {
         let Some(name) = &self.table else {
             return in_memory(status::tables(&self.catalog.warehouse).await?);
         };
-        let dataset = self.catalog.dataset(name).await?;
-        let manifest = &dataset.cached()?.manifest;
+        let table = self.catalog.table(name).await?;
+        let manifest = &table.dataset().cached()?.manifest;
         if self.function == Function::History {
-            return in_memory(status::history(manifest).await?);
+            return in_memory(status::history(&table).await?);
         }
         let schema = projection.map_or_else(
             || Ok(self.schema()),

@@ -1,198 +1,272 @@
-//! The warehouse's tables as part of the application's own catalogs.
+//! The warehouse's tables, laid over the application's own catalogs.
 
+mod broken;
 mod create;
+mod drop;
 mod functions;
+mod information_schema;
 mod nested_inserts;
+mod overlay;
 mod schema;
 mod status;
 mod temporary;
 mod time_travel;
 mod view;
 
+use std::collections::BTreeMap;
+use std::fmt;
 use std::sync::{Arc, Weak};
 
-pub(crate) use create::from_datafusion;
-use datafusion::catalog::{CatalogProviderList, MemoryCatalogProvider, SchemaProvider};
+use datafusion::catalog::{CatalogProviderList, MemoryCatalogProviderList, SchemaProvider};
 use datafusion::execution::SessionState;
-pub(crate) use functions::table_functions;
+use datafusion::prelude::SessionContext;
+use itertools::Itertools;
 use mct_common::error::{Error, Result, bail, error, nearest};
 use mct_common::name::{SchemaName, TableName};
 use mct_table::dataset::Dataset;
-use mct_table::write::check_may_drop;
-pub(crate) use nested_inserts::NestedInserts;
-use parking_lot::RwLock;
-pub(crate) use schema::StoredSchema;
-pub(crate) use temporary::TemporaryTable;
-pub(crate) use time_travel::{NARROWED_TABLE, instant, plan_query};
+use mct_table::provider::ManifestTable;
+use parking_lot::{Mutex, RwLock};
 
+use self::broken::ReportBrokenTables;
+pub(crate) use self::create::from_datafusion;
+use self::functions::table_functions;
+use self::information_schema::ListStoredTables;
+pub(crate) use self::nested_inserts::NestedInserts;
+use self::overlay::OverlayList;
+use self::schema::SchemaContents;
+pub(crate) use self::schema::StoredSchema;
+pub(crate) use self::temporary::TemporaryTable;
+pub(crate) use self::time_travel::{NARROWED_TABLE, instant, plan_query};
 use crate::warehouse::{Entry, Warehouse};
 
-#[derive(Debug)]
+/// One session's view of a warehouse. The application's catalogs are never changed, so other sessions may share them.
 pub(crate) struct Catalog {
     pub warehouse: Arc<Warehouse>,
-    /// The session owns the catalog, so this link is weak.
-    state: Weak<RwLock<SessionState>>,
+    pub is_read_only: bool,
+    /// The application's own catalogs.
+    host: Arc<dyn CatalogProviderList>,
+    /// Plans the views. The session owns the catalog, so this link is weak.
+    session: Weak<RwLock<SessionState>>,
+    /// Plans them once that session has been consumed, as `enable_url_table` does. It has no catalogs.
+    first_state: SessionState,
     /// The session's default schema when it was installed. It exists without being stored.
     home: SchemaName,
+    schemas: Mutex<BTreeMap<SchemaName, Arc<SchemaContents>>>,
+}
+
+impl fmt::Debug for Catalog {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Catalog({})", self.warehouse.location())
+    }
 }
 
 impl Catalog {
-    pub async fn install(
+    /// Reads the warehouse's list of schemas. The session is not changed until [`Self::attach_to`].
+    pub async fn open(
         warehouse: Arc<Warehouse>,
-        state: Weak<RwLock<SessionState>>,
-        home: SchemaName,
+        session: &SessionContext,
+        is_read_only: bool,
     ) -> Result<Arc<Self>> {
+        let mut first_state = session.state();
+        let host = Self::host_catalogs(session, &first_state)?;
+        first_state.register_catalog_list(Arc::new(MemoryCatalogProviderList::new()));
+        let home = SchemaName::current(&first_state.config_options().catalog);
         let catalog = Arc::new(Self {
             warehouse,
-            state,
+            is_read_only,
+            host,
+            session: session.state_weak_ref(),
+            first_state,
+            schemas: Mutex::new(BTreeMap::from([(home.clone(), Arc::default())])),
             home,
         });
         catalog.sync_schemas().await?;
-        catalog.attach(&catalog.home)?;
         Ok(catalog)
     }
 
-    fn session(&self) -> Result<Arc<RwLock<SessionState>>> {
-        self.state
-            .upgrade()
-            .ok_or_else(|| error!(Invalid, "the SessionContext has been dropped"))
-    }
-
-    fn catalogs(&self) -> Result<Arc<dyn CatalogProviderList>> {
-        Ok(Arc::clone(self.session()?.read().catalog_list()))
-    }
-
-    pub fn provider(&self, name: &SchemaName) -> Option<Arc<dyn SchemaProvider>> {
-        self.catalogs()
-            .ok()?
-            .catalog(&name.project)?
-            .schema(&name.schema)
-    }
-
-    /// Lays the warehouse's schema over the application's of that name, whose tables stay.
-    fn attach(self: &Arc<Self>, name: &SchemaName) -> Result<Arc<StoredSchema>> {
-        let catalogs = self.catalogs()?;
-        let catalog = catalogs.catalog(&name.project).unwrap_or_else(|| {
-            let catalog = Arc::new(MemoryCatalogProvider::new());
-            catalogs.register_catalog(name.project.clone(), Arc::clone(&catalog) as _);
-            catalog
-        });
-        let existing = catalog.schema(&name.schema);
-        if let Some(Ok(ours)) = existing.clone().map(|schema| {
-            (schema as Arc<dyn std::any::Any + Send + Sync>).downcast::<StoredSchema>()
-        }) {
-            return Ok(ours);
+    /// A session that was made from an installed one's state gets a view of its own, over the same catalogs.
+    fn host_catalogs(
+        session: &SessionContext,
+        state: &SessionState,
+    ) -> Result<Arc<dyn CatalogProviderList>> {
+        let Some(earlier) = state.config().get_extension::<Self>() else {
+            return Ok(Arc::clone(state.catalog_list()));
+        };
+        if earlier.session.ptr_eq(&session.state_weak_ref()) {
+            bail!(Invalid, "Mct is already installed on this SessionContext");
         }
-        let ours = Arc::new(StoredSchema::new(Arc::clone(self), name.clone(), existing));
-        catalog.register_schema(&name.schema, Arc::clone(&ours) as _)?;
-        Ok(ours)
+        if !state.catalog_list().is::<OverlayList>() {
+            bail!(
+                Invalid,
+                "Mct is already installed below this session's catalogs. Call Mct::with_session to use it here"
+            );
+        }
+        Ok(Arc::clone(&earlier.host))
     }
 
-    /// Picks up the schemas that other processes have made, and returns all that are stored.
-    pub async fn sync_schemas(self: &Arc<Self>) -> Result<Vec<SchemaName>> {
-        let stored = self.warehouse.schemas().await?;
-        for name in &stored {
-            if let Err(error) = self.attach(name) {
-                self.warehouse.env.host.notice(format!(
-                    "The stored schema {name} is hidden by the application's catalog: {error}"
-                ));
+    /// Makes a session's own `sql` and DataFrames see the warehouse.
+    pub fn attach_to(self: &Arc<Self>, state: &mut SessionState) -> Result<()> {
+        if state.config().get_extension::<Self>().is_none() {
+            state.add_analyzer_rule(Arc::new(ListStoredTables));
+            state.register_relation_planner(Arc::new(ReportBrokenTables))?;
+        }
+        state.config_mut().set_extension(Arc::clone(self));
+        state.register_catalog_list(Arc::new(OverlayList(Arc::clone(self))));
+        for (name, function) in table_functions(self) {
+            state.register_udtf(name, function);
+        }
+        Ok(())
+    }
+
+    /// Whether a session has this catalog, as those that are made from the installed one do.
+    pub fn is_attached_to(self: &Arc<Self>, state: &SessionState) -> bool {
+        state
+            .config()
+            .get_extension::<Self>()
+            .is_some_and(|its| Arc::ptr_eq(&its, self))
+    }
+
+    fn state_for_view(self: &Arc<Self>) -> Result<SessionState> {
+        let state = match self.session.upgrade() {
+            Some(session) => session.read().clone(),
+            None => {
+                let mut state = self.first_state.clone();
+                self.attach_to(&mut state)?;
+                state
             }
+        };
+        crate::rules::for_statement(state)
+    }
+
+    fn is_table_function(&self, name: &str) -> bool {
+        match self.session.upgrade() {
+            Some(session) => session.read().table_functions().contains_key(name),
+            None => self.first_state.table_functions().contains_key(name),
         }
-        Ok(stored)
+    }
+
+    fn host_schema(&self, name: &SchemaName) -> Option<Arc<dyn SchemaProvider>> {
+        self.host.catalog(&name.project)?.schema(&name.schema)
+    }
+
+    /// The schemas that the warehouse adds tables to.
+    fn overlaid_schemas(&self) -> Vec<SchemaName> {
+        let known = self.schemas.lock().clone();
+        let exists = |(name, contents): &(SchemaName, Arc<SchemaContents>)| {
+            *name == self.home || contents.is_stored() || self.host_schema(name).is_some()
+        };
+        known
+            .into_iter()
+            .filter(exists)
+            .map(|(name, _)| name)
+            .collect()
+    }
+
+    /// A schema's stored and temporary tables with the application's, whether or not it exists.
+    fn stored_schema(self: &Arc<Self>, name: &SchemaName) -> Arc<StoredSchema> {
+        let contents = self.contents(name);
+        Arc::new(StoredSchema::new(
+            Arc::clone(self),
+            name.clone(),
+            contents,
+            self.host_schema(name),
+        ))
+    }
+
+    fn contents(&self, name: &SchemaName) -> Arc<SchemaContents> {
+        Arc::clone(self.schemas.lock().entry(name.clone()).or_default())
+    }
+
+    /// Picks up the schemas that other processes have made or dropped.
+    pub async fn sync_schemas(&self) -> Result<()> {
+        let stored = self.warehouse.schemas().await?;
+        let mut known = self.schemas.lock();
+        for name in &stored {
+            known.entry(name.clone()).or_default();
+        }
+        for (name, contents) in known.iter() {
+            contents.set_stored(stored.contains(name));
+        }
+        Ok(())
+    }
+
+    /// Picks up the names of their tables too.
+    pub async fn sync_tables(self: &Arc<Self>) -> Result<()> {
+        self.sync_schemas().await?;
+        let schemas = self
+            .overlaid_schemas()
+            .iter()
+            .map(|name| self.stored_schema(name))
+            .collect_vec();
+        futures::future::try_join_all(schemas.iter().map(|schema| schema.all_names()))
+            .await
+            .map(drop)
     }
 
     /// Every schema that exists, stored or the application's.
-    pub async fn schema_names(self: &Arc<Self>) -> Result<Vec<SchemaName>> {
-        let (stored, catalogs, mut names) =
-            (self.sync_schemas().await?, self.catalogs()?, Vec::new());
-        for project in catalogs.catalog_names() {
-            for schema in catalogs
+    pub async fn schema_names(&self) -> Result<Vec<SchemaName>> {
+        self.sync_schemas().await?;
+        let mut names = self.overlaid_schemas();
+        for project in self.host.catalog_names() {
+            let schemas = self
+                .host
                 .catalog(&project)
-                .iter()
-                .flat_map(|catalog| catalog.schema_names())
-            {
-                let name = SchemaName {
-                    project: project.clone(),
-                    schema,
-                };
-                let dropped = self.provider(&name).is_some_and(|schema| {
-                    schema
-                        .downcast_ref::<StoredSchema>()
-                        .is_some_and(|ours| !ours.has_host())
-                });
-                if !dropped || name == self.home || stored.contains(&name) {
-                    names.push(name);
-                }
-            }
+                .map(|catalog| catalog.schema_names())
+                .unwrap_or_default();
+            names.extend(schemas.into_iter().map(|schema| SchemaName {
+                project: project.clone(),
+                schema,
+            }));
         }
-        names.sort();
-        Ok(names)
+        Ok(names.into_iter().sorted().dedup().collect())
     }
 
     /// A schema that must exist.
     pub async fn schema(self: &Arc<Self>, name: &SchemaName) -> Result<Arc<StoredSchema>> {
-        if *name != self.home && !self.schema_names().await?.contains(name) {
+        let is_certain = *name == self.home || self.host_schema(name).is_some();
+        if !is_certain && !self.schema_names().await?.contains(name) {
             bail!(
                 NotFound,
                 "the schema {name} does not exist. To make it: CREATE SCHEMA {name}"
             );
         }
-        self.attach(name)
+        Ok(self.stored_schema(name))
     }
 
     /// Returns false if it exists.
-    pub async fn create_schema(self: &Arc<Self>, name: &SchemaName) -> Result<bool> {
-        let created = !self.schema_names().await?.contains(name)
-            && self.warehouse.set_schema_exists(name, true).await?;
-        self.attach(name)?;
+    pub async fn create_schema(&self, name: &SchemaName) -> Result<bool> {
+        if self.schema_names().await?.contains(name) {
+            return Ok(false);
+        }
+        let created = self.warehouse.set_schema_exists(name, true).await?;
+        self.contents(name).set_stored(true);
         Ok(created)
     }
 
-    pub async fn drop_schema(self: &Arc<Self>, name: &SchemaName, cascade: bool) -> Result<()> {
-        if *name == self.home {
-            bail!(
-                Invalid,
-                "{name} is the default schema, which can't be dropped"
-            );
+    /// A stored table as this session's queries get it.
+    pub fn provider(&self, dataset: Arc<Dataset>) -> ManifestTable {
+        let table = ManifestTable::new(dataset);
+        if self.is_read_only {
+            table.read_only()
+        } else {
+            table
         }
-        let tables = self.schema(name).await?.all_names().await?;
-        if !tables.is_empty() && !cascade {
-            bail!(
-                Invalid,
-                "the schema {name} still holds {}. To drop its tables too, add CASCADE",
-                tables[0]
-            );
-        }
-        for table in &tables {
-            self.check_may_drop(&name.table(table)).await?;
-        }
-        for table in tables {
-            self.warehouse.remove(&name.table(&table)).await?;
-        }
-        self.warehouse.set_schema_exists(name, false).await?;
-        if let Some(catalog) = self.catalogs()?.catalog(&name.project) {
-            catalog.deregister_schema(&name.schema, true)?;
-        }
-        Ok(())
     }
 
-    /// Drops a stored table or view. Returns false if there is none.
-    pub async fn remove(&self, name: &TableName) -> Result<bool> {
-        self.check_may_drop(name).await?;
-        self.warehouse.remove(name).await
-    }
-
-    async fn check_may_drop(&self, name: &TableName) -> Result<()> {
-        match self.warehouse.find(name).await?.map(|found| found.entry) {
-            Some(Entry::Table(managed)) if managed.location.is_none() => {
-                check_may_drop(&*self.warehouse.dataset(name.clone(), managed)?).await
-            }
-            _ => Ok(()),
+    /// The table that a maintenance statement names: a stored one, or one that the application has registered.
+    pub async fn table(self: &Arc<Self>, name: &TableName) -> Result<ManifestTable> {
+        match self
+            .stored_schema(&name.schema)
+            .registered_manifest_table(&name.table)
+            .await?
+        {
+            Some(registered) => Ok(registered),
+            None => Ok(ManifestTable::new(self.dataset(name).await?)),
         }
     }
 
     /// A stored table that must exist.
-    pub async fn dataset(&self, name: &TableName) -> Result<Arc<Dataset>> {
+    pub async fn dataset(self: &Arc<Self>, name: &TableName) -> Result<Arc<Dataset>> {
         self.check_not_shadowed(name)?;
         match self.warehouse.find(name).await?.map(|found| found.entry) {
             Some(Entry::Table(definition)) => self.warehouse.dataset(name.clone(), definition),
@@ -202,12 +276,8 @@ impl Catalog {
     }
 
     /// Refuses to act on a stored table while a query of that name would read another.
-    pub fn check_not_shadowed(&self, name: &TableName) -> Result<()> {
-        if self.provider(&name.schema).is_some_and(|schema| {
-            schema
-                .downcast_ref::<StoredSchema>()
-                .is_some_and(|ours| ours.shadows(&name.table))
-        }) {
+    pub fn check_not_shadowed(self: &Arc<Self>, name: &TableName) -> Result<()> {
+        if self.stored_schema(&name.schema).shadows(&name.table) {
             bail!(
                 Invalid,
                 "{name} is a temporary table or the application's own, and this works only on stored tables"

@@ -9,7 +9,7 @@ use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::expr::Alias;
 use datafusion::logical_expr::{Cast, DmlStatement, Expr, LogicalPlan, Projection, WriteOp};
 use datafusion::optimizer::AnalyzerRule;
-use mct_table::provider::Table;
+use mct_table::provider::ManifestTable;
 
 use super::TemporaryTable;
 
@@ -19,7 +19,7 @@ pub(crate) struct NestedInserts;
 fn is_insert_into_ours(dml: &DmlStatement) -> bool {
     matches!(dml.op, WriteOp::Insert(_))
         && source_as_provider(&dml.target)
-            .is_ok_and(|table| table.is::<Table>() || table.is::<TemporaryTable>())
+            .is_ok_and(|table| table.is::<ManifestTable>() || table.is::<TemporaryTable>())
 }
 
 fn without_nested_cast(item: &Expr) -> Expr {

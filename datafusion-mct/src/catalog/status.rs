@@ -12,21 +12,22 @@ use mct_manifest::cache::{CHUNK_FILES, COPIES, Manifest, Snapshot};
 use mct_storage::ListRequest;
 use mct_table::dataset::Dataset;
 use mct_table::maintenance::SNAPSHOT_RETENTION;
+use mct_table::provider::{ManifestTable, SnapshotInfo};
 use mct_table::refresh::Failure;
 
 use crate::rows::Rows;
 use crate::warehouse::{Entry, Warehouse};
 
-fn history_rows(versions: &[Arc<Snapshot>]) -> Rows<'_, Arc<Snapshot>> {
+fn history_rows(versions: &[SnapshotInfo]) -> Rows<'_, SnapshotInfo> {
     Rows::of(versions)
         .count("version", |snapshot| snapshot.version)
         .time("committed_at", |snapshot| snapshot.committed_at)
-        .text("operation", |snapshot| snapshot.operation.name().to_owned())
-        .count("files", |snapshot| snapshot.files())
-        .count("bytes", |snapshot| snapshot.total(|chunk| chunk.bytes))
-        .count("files_added", |snapshot| snapshot.changes.added)
-        .count("files_changed", |snapshot| snapshot.changes.changed)
-        .count("files_removed", |snapshot| snapshot.changes.removed)
+        .text("operation", |snapshot| snapshot.operation.to_owned())
+        .count("files", |snapshot| snapshot.files)
+        .count("bytes", |snapshot| snapshot.bytes)
+        .count("files_added", |snapshot| snapshot.files_added)
+        .count("files_changed", |snapshot| snapshot.files_changed)
+        .count("files_removed", |snapshot| snapshot.files_removed)
         .count("duration_ms", |snapshot| snapshot.duration_ms)
 }
 
@@ -34,13 +35,8 @@ pub(super) fn history_schema() -> SchemaRef {
     history_rows(&[]).schema()
 }
 
-pub(super) async fn history(manifest: &Manifest) -> Result<RecordBatch> {
-    let versions: Vec<_> = manifest
-        .log
-        .read_many(manifest.log.live_versions().await?)
-        .try_collect()
-        .await?;
-    history_rows(&versions).finish()
+pub(super) async fn history(table: &ManifestTable) -> Result<RecordBatch> {
+    history_rows(&table.history().await?).finish()
 }
 
 #[derive(Default)]

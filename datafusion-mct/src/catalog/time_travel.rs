@@ -15,7 +15,7 @@ use datafusion::logical_expr::{LogicalPlan, TableScan};
 use datafusion::sql::sqlparser::ast::{Query, TableFactor, TableVersion};
 use mct_common::error::{bail, error};
 use mct_planner::query::{self, Planned, Tokens, constant_at};
-use mct_table::provider::{AsOf, Table};
+use mct_table::provider::ManifestTable;
 
 /// A timestamp, a date, or text that spells one. Without a zone it is UTC.
 pub(crate) fn instant(value: &ScalarValue) -> crate::Result<DateTime<Utc>> {
@@ -84,31 +84,27 @@ impl RelationPlanner for TimeTravel {
         let plan = context.plan(relation)?;
         let scan = scan_of_table(&plan).ok_or_else(not_cached)?;
         let provider = source_as_provider(&scan.source)?;
-        let dataset = provider
-            .downcast_ref::<Table>()
-            .map(|table| Arc::clone(&table.dataset))
-            .filter(|dataset| dataset.cache.is_some())
+        let table = provider
+            .downcast_ref::<ManifestTable>()
+            .filter(|table| table.dataset().cache.is_some())
             .ok_or_else(not_cached)?;
         let mut value = |expr| {
             constant_at(
                 context.sql_to_expr(expr, &DFSchema::empty())?,
-                dataset.host().now(),
+                table.dataset().host().now(),
             )
         };
-        let as_of = match version {
+        let past = match version {
             Some(TableVersion::VersionAsOf(expr)) => {
                 let number = value(expr)?.to_string();
-                AsOf::Version(number.parse().map_err(|_| {
+                table.at_version(number.parse().map_err(|_| {
                     error!(Invalid, "a version is a whole number from 0, not {number}")
                 })?)
             }
-            Some(TableVersion::TimestampAsOf(expr)) => AsOf::Time(instant(&value(expr)?)?),
+            Some(TableVersion::TimestampAsOf(expr)) => table.at_time(instant(&value(expr)?)?),
             _ => bail!(Invalid, "write VERSION AS OF or TIMESTAMP AS OF"),
         };
-        let source = provider_as_source(Arc::new(Table {
-            dataset,
-            as_of: Some(as_of),
-        }));
+        let source = provider_as_source(Arc::new(past?));
         let travel = |node| {
             let LogicalPlan::TableScan(scan) = node else {
                 return Ok(Transformed::no(node));

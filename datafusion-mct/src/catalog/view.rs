@@ -1,11 +1,15 @@
 //! Plans stored views.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
-use datafusion::catalog::TableProvider;
+use async_trait::async_trait;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::{Column, TableReference};
 use datafusion::datasource::{ViewTable, provider_as_source};
-use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableType};
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::ident;
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -17,9 +21,11 @@ use parking_lot::Mutex;
 
 use super::Catalog;
 use crate::catalog::NARROWED_TABLE;
+use crate::drop_sign::DropSign;
 use crate::warehouse::ViewDefinition;
 
-const DEEPEST: usize = 32;
+/// How many views may lie within one another.
+const MAX_DEPTH: usize = 32;
 
 /// Tables with the names of their columns.
 type Tables = Vec<(TableName, Vec<String>)>;
@@ -37,6 +43,44 @@ pub(crate) struct PlannedView {
     /// What a new view's definition keeps, so that it means the same later.
     pub sources: Vec<String>,
     pub tables: Tables,
+}
+
+/// A planned view, which DataFusion's DROP VIEW can drop.
+#[derive(Debug)]
+pub(super) struct StoredView {
+    pub drop_sign: DropSign,
+    pub view: ViewTable,
+}
+
+#[async_trait]
+impl TableProvider for StoredView {
+    fn schema(&self) -> SchemaRef {
+        self.drop_sign.on_schema();
+        self.view.schema()
+    }
+
+    fn table_type(&self) -> TableType {
+        self.drop_sign.on_table_type();
+        TableType::View
+    }
+
+    fn get_table_definition(&self) -> Option<&str> {
+        self.view.get_table_definition()
+    }
+
+    fn get_logical_plan(&self) -> Option<Cow<'_, LogicalPlan>> {
+        self.view.get_logical_plan()
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> datafusion::common::Result<Arc<dyn ExecutionPlan>> {
+        self.view.scan(state, projection, filters, limit).await
+    }
 }
 
 tokio::task_local! {
@@ -120,7 +164,7 @@ fn names_of(view: &ViewDefinition, columns: &[Column]) -> Result<Vec<String>> {
 
 impl Catalog {
     pub fn plan_view<'a>(
-        &'a self,
+        self: &'a Arc<Self>,
         name: &'a TableName,
         view: &'a ViewDefinition,
     ) -> BoxFuture<'a, Result<PlannedView>> {
@@ -128,14 +172,14 @@ impl Catalog {
             let mut views = PLANNING
                 .try_with(|outer| outer.path.clone())
                 .unwrap_or_default();
-            if views.contains(name) || views.len() >= DEEPEST {
+            if views.contains(name) || views.len() >= MAX_DEPTH {
                 bail!(
                     Invalid,
-                    "it refers to itself, or lies more than {DEEPEST} views deep"
+                    "it refers to itself, or lies more than {MAX_DEPTH} views deep"
                 );
             }
             views.push(name.clone());
-            let mut state = self.session()?.read().clone();
+            let mut state = self.state_for_view()?;
             let options = state.config_mut().options_mut();
             options
                 .catalog

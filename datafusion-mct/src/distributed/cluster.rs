@@ -35,9 +35,9 @@ use parking_lot::Mutex;
 use url::Url;
 
 use super::channels::{Channels, Security, name_of};
-use super::codec::ScanCodec;
 use super::shares::{desired_tasks, scale_up, scan_in};
 use super::worker::worker_session;
+use crate::codec::{self, ManifestTableCodec};
 
 type Plan = Arc<dyn ExecutionPlan>;
 type AnyPlanner = Arc<dyn QueryPlanner + Send + Sync>;
@@ -103,7 +103,7 @@ impl Cluster {
         let (live, channels, codec) = (
             LiveWorkers(Arc::new(Mutex::new(workers.clone()))),
             Channels::new(self.security),
-            ScanCodec(Arc::clone(env)),
+            codec::for_workers(Arc::clone(env)),
         );
         let mut builder = builder
             .with_query_planner(Arc::new(Given))
@@ -170,7 +170,7 @@ struct Coordinator {
     workers: Vec<Url>,
     live: LiveWorkers,
     channels: Channels,
-    codec: ScanCodec,
+    codec: ManifestTableCodec,
     /// Knows the functions that a worker does, and not the application's.
     worker_like: Arc<TaskContext>,
     env: Arc<Environment>,

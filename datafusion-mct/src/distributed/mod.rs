@@ -2,7 +2,6 @@
 
 mod channels;
 mod cluster;
-mod codec;
 mod shares;
 mod worker;
 

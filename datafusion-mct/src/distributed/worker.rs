@@ -14,7 +14,6 @@ use tonic::transport::{Identity, Server, ServerTlsConfig};
 
 use super::VERSION;
 use super::channels::{Channels, Security};
-use super::codec::ScanCodec;
 
 /// Serves the queries of a [`Cluster`](crate::Cluster)'s coordinators.
 ///
@@ -85,7 +84,7 @@ impl Worker {
                 "a worker can read whatever its host can, so it needs a shared secret to listen on {address}"
             );
         }
-        let codec = ScanCodec(mct_table::dataset::Environment::new(
+        let codec = crate::codec::for_workers(mct_table::dataset::Environment::new(
             Default::default(),
             Arc::clone(&self.runtime),
             self.variables.unwrap_or_else(Variables::of_process),

@@ -3,21 +3,20 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use chrono::{DateTime, TimeDelta, Utc};
+use chrono::{DateTime, Utc};
+use datafusion::arrow::array::RecordBatch;
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{self, FunctionArg, FunctionArgExpr, FunctionArguments};
 use itertools::Itertools;
-use mct_common::error::{Result, bail, error, nearest, quoted};
+use mct_common::error::{Error, Result, bail, error, nearest, quoted};
 use mct_common::name::TableName;
-use mct_common::predicates::is_pushable;
 use mct_common::properties::Properties;
 use mct_planner::query::{constant_at, tokenize};
-use mct_table::dataset::Dataset;
-use mct_table::maintenance::{
-    self, Compaction, Expiry, ManifestRewrite, ORPHAN_AGE, SNAPSHOT_RETENTION,
+use mct_table::definition::parse_sort_order;
+use mct_table::provider::{
+    CompactOptions, ExpireOptions, ManifestTable, RemoveOrphansOptions, RewriteManifestsOptions,
 };
 
 use super::{Output, Runner};
@@ -38,6 +37,20 @@ const PROCEDURES: [(&str, &[&str]); 4] = [
     ),
 ];
 const OPTIONS: [&str; 3] = ["rewrite-all", "min-input-files", "target-file-size-bytes"];
+
+/// Leaves room for sums and multiples of a size.
+const MAX_NUMBER: u64 = i64::MAX as u64 / 8;
+
+/// The flags and numbers among a call's arguments and options.
+struct Settings {
+    dry_run: bool,
+    rewrite_all: bool,
+    min_input_files: Option<usize>,
+    target_file_bytes: Option<u64>,
+    retain_last: Option<usize>,
+    /// Whether the strategy is `sort`, if one is given.
+    sorts: Option<bool>,
+}
 
 struct Arguments {
     state: SessionState,
@@ -79,15 +92,26 @@ impl Arguments {
         Ok(self.value(name)?.map(|value| value.to_string()))
     }
 
-    fn older_than(&self, default_age: TimeDelta) -> Result<DateTime<Utc>> {
-        self.value("older_than")?
-            .map_or(Ok(self.now - default_age), |value| {
-                instant(&value).map_err(|error| error.about("older_than"))
-            })
+    fn older_than(&self) -> Result<Option<DateTime<Utc>>> {
+        let time = self.value("older_than")?.map(|value| instant(&value));
+        time.transpose().map_err(|error| error.about("older_than"))
+    }
+
+    fn settings(&self) -> Result<Settings> {
+        let given = self.as_properties()?;
+        let number = |name| given.number(&[name], 1..=MAX_NUMBER);
+        Ok(Settings {
+            dry_run: given.flag("dry_run")?.unwrap_or(false),
+            rewrite_all: given.flag("rewrite-all")?.unwrap_or(false),
+            min_input_files: number("min-input-files")?.map(|files| files as usize),
+            target_file_bytes: number("target-file-size-bytes")?,
+            retain_last: number("retain_last")?.map(|snapshots| snapshots as usize),
+            sorts: given.choice(&["strategy"], &[("binpack", false), ("sort", true)])?,
+        })
     }
 
     /// The options and the plain arguments, as one set to be checked alike.
-    fn settings(&self) -> Result<Properties> {
+    fn as_properties(&self) -> Result<Properties> {
         let mut settings = Properties::default();
         for name in ["retain_last", "dry_run", "strategy"] {
             self.text(name)?
@@ -201,145 +225,126 @@ impl Runner {
         let table = arguments
             .text("table")?
             .ok_or_else(|| error!(Invalid, "{procedure} needs table => 'name'"))?;
-        let dataset = self
+        let table = self
             .catalog
-            .dataset(&TableName::parse(&table, &current))
+            .table(&TableName::parse(&table, &current))
             .await?;
-        self.procedure(procedure, &dataset, &arguments).await
+        table.dataset().cached()?;
+        let result = match procedure {
+            "expire_snapshots" => self.expire_snapshots(&table, &arguments).await?,
+            "remove_orphan_files" => remove_orphan_files(&table, &arguments).await?,
+            "rewrite_manifests" => rewrite_manifests(&table, &arguments).await?,
+            _ => rewrite_data_files(&table, &arguments).await?,
+        };
+        self.rows(result)
     }
 
-    async fn procedure(
+    async fn expire_snapshots(
         &self,
-        procedure: &str,
-        dataset: &Arc<Dataset>,
+        table: &ManifestTable,
         arguments: &Arguments,
-    ) -> Result<Output> {
-        let (cache, settings) = (dataset.cached()?, arguments.settings()?);
-        let number = |name| settings.number(&[name], 1..=i64::MAX as u64 / 8);
-        let (dry_run, all) = (
-            settings.flag("dry_run")?.unwrap_or(false),
-            settings.flag("rewrite-all")?.unwrap_or(false),
-        );
-        let (min_inputs, target_bytes) = (
-            number("min-input-files")?.unwrap_or(5) as usize,
-            number("target-file-size-bytes")?,
-        );
-        let result = match procedure {
-            "expire_snapshots" => {
-                let retain_last = number("retain_last")?.unwrap_or(1) as usize;
-                let expired = [maintenance::expire(
-                    cache,
-                    &Expiry {
-                        older_than: arguments.older_than(SNAPSHOT_RETENTION)?,
-                        retain_last,
-                        dry_run,
-                    },
-                )
-                .await?];
-                if expired[0].lingering > 0 {
-                    self.notice(format!(
-                        "The files of {} expired snapshots stay until their grace period ends",
-                        expired[0].lingering
-                    ));
-                }
-                Rows::of(&expired)
-                    .count("deleted_data_files_count", |it| it.copies)
-                    .count("deleted_position_delete_files_count", |_| 0)
-                    .count("deleted_equality_delete_files_count", |_| 0)
-                    .count("deleted_manifest_files_count", |it| it.chunks)
-                    .count("deleted_manifest_lists_count", |it| it.log_files)
-                    .count("deleted_statistics_files_count", |_| 0)
-                    .finish()
-            }
-            "remove_orphan_files" => {
-                dataset.latest_or_create().await?;
-                let orphans =
-                    maintenance::remove_orphans(cache, arguments.older_than(ORPHAN_AGE)?, dry_run)
-                        .await?;
-                Rows::of(&orphans)
-                    .text("orphan_file_location", Clone::clone)
-                    .finish()
-            }
-            "rewrite_manifests" => {
-                let rewrite = ManifestRewrite {
-                    all,
-                    min_inputs,
-                    max_bytes: target_bytes.unwrap_or(64 << 20),
-                    dry_run,
-                };
-                dataset.latest_or_create().await?;
-                let counts = [maintenance::rewrite_manifests(&cache.manifest, &rewrite).await?];
-                Rows::of(&counts)
-                    .count("rewritten_manifests_count", |it| it.0 as u64)
-                    .count("added_manifests_count", |it| it.1 as u64)
-                    .finish()
-            }
-            _ => {
-                let mut compaction = Compaction {
-                    all,
-                    min_inputs,
-                    ..Compaction::new(dataset)
-                };
-                compaction.target_bytes = target_bytes.unwrap_or(compaction.target_bytes);
-                let sorts =
-                    settings.choice(&["strategy"], &[("binpack", false), ("sort", true)])?;
-                match (
-                    sorts,
-                    arguments.text("sort_order")?.or(cache
-                        .options
-                        .compaction_order
-                        .clone()
-                        .filter(|_| sorts == Some(true))),
-                ) {
-                    (Some(true), None) => bail!(
-                        Invalid,
-                        "the sort strategy needs sort_order => 'a ASC, b DESC'"
-                    ),
-                    (Some(false), Some(_)) => {
-                        bail!(Invalid, "sort_order goes with strategy => 'sort'")
-                    }
-                    (_, Some(order)) => {
-                        compaction.order =
-                            maintenance::parse_sort_order(&order, &dataset.definition)?
-                    }
-                    (_, None) => {}
-                }
-                if let Some(condition) = arguments.text("where")? {
-                    add_condition(&mut compaction, dataset, &condition, &arguments.state)
-                        .map_err(|error| error.about("where").without_position())?;
-                }
-                let done = [
-                    maintenance::compact(dataset, &compaction, &self.session.task_ctx()).await?,
-                ];
-                Rows::of(&done)
-                    .count("rewritten_data_files_count", |it| it.sources)
-                    .count("added_data_files_count", |it| it.copies)
-                    .count("rewritten_bytes_count", |it| it.source_bytes)
-                    .count("failed_data_files_count", |it| it.unreadable.count)
-                    .count("removed_delete_files_count", |_| 0)
-                    .finish()
-            }
+    ) -> Result<RecordBatch> {
+        let settings = arguments.settings()?;
+        let options = ExpireOptions {
+            older_than: arguments.older_than()?,
+            retain_last: settings
+                .retain_last
+                .unwrap_or(ExpireOptions::default().retain_last),
+            dry_run: settings.dry_run,
         };
-        self.rows(result?)
+        let report = table.expire_snapshots(options).await?;
+        if report.lingering_snapshots > 0 {
+            self.notice(format!(
+                "The files of {} expired snapshots stay until their grace period ends",
+                report.lingering_snapshots
+            ));
+        }
+        Rows::of(&[report])
+            .count("deleted_data_files_count", |report| report.deleted_copies)
+            .count("deleted_position_delete_files_count", |_| 0)
+            .count("deleted_equality_delete_files_count", |_| 0)
+            .count("deleted_manifest_files_count", |report| {
+                report.deleted_manifest_files
+            })
+            .count("deleted_manifest_lists_count", |report| {
+                report.deleted_log_files
+            })
+            .count("deleted_statistics_files_count", |_| 0)
+            .finish()
     }
 }
 
-fn add_condition(
-    compaction: &mut Compaction,
-    dataset: &Dataset,
-    condition: &str,
-    state: &SessionState,
-) -> Result<()> {
+async fn remove_orphan_files(table: &ManifestTable, arguments: &Arguments) -> Result<RecordBatch> {
+    let options = RemoveOrphansOptions {
+        dry_run: arguments.settings()?.dry_run,
+        older_than: arguments.older_than()?,
+    };
+    let orphans = table.remove_orphan_files(options).await?;
+    Rows::of(&orphans)
+        .text("orphan_file_location", Clone::clone)
+        .finish()
+}
+
+async fn rewrite_manifests(table: &ManifestTable, arguments: &Arguments) -> Result<RecordBatch> {
+    let settings = arguments.settings()?;
+    let defaults = RewriteManifestsOptions::default();
+    let options = RewriteManifestsOptions {
+        rewrite_all: settings.rewrite_all,
+        min_input_files: settings.min_input_files.unwrap_or(defaults.min_input_files),
+        target_file_bytes: settings
+            .target_file_bytes
+            .unwrap_or(defaults.target_file_bytes),
+        dry_run: settings.dry_run,
+    };
+    Rows::of(&[table.rewrite_manifests(options).await?])
+        .count("rewritten_manifests_count", |report| report.rewritten_files)
+        .count("added_manifests_count", |report| report.added_files)
+        .finish()
+}
+
+async fn rewrite_data_files(table: &ManifestTable, arguments: &Arguments) -> Result<RecordBatch> {
+    let settings = arguments.settings()?;
+    let dataset = table.dataset();
+    let order_of_table = dataset
+        .cached()?
+        .options
+        .compaction_order
+        .clone()
+        .filter(|_| settings.sorts == Some(true));
+    let sort_order = match (
+        settings.sorts,
+        arguments.text("sort_order")?.or(order_of_table),
+    ) {
+        (Some(true), None) => bail!(
+            Invalid,
+            "the sort strategy needs sort_order => 'a ASC, b DESC'"
+        ),
+        (Some(false), Some(_)) => bail!(Invalid, "sort_order goes with strategy => 'sort'"),
+        (_, Some(order)) => parse_sort_order(&order, &dataset.definition)?,
+        (_, None) => Vec::new(),
+    };
     let schema = DFSchema::try_from(Arc::clone(&dataset.schema))?;
-    for part in split_conjunction_owned(state.create_logical_expr(condition, &schema)?) {
-        let predicate = state.create_physical_expr(part.clone(), &schema)?;
-        if !is_pushable(&part)
-            || predicate.data_type(&dataset.schema)?
-                != datafusion::arrow::datatypes::DataType::Boolean
-        {
-            bail!(Invalid, "{part} is not a condition on the table's columns");
-        }
-        compaction.filter.add(predicate);
-    }
-    Ok(())
+    let parse = |condition: String| {
+        let parsed = arguments.state.create_logical_expr(&condition, &schema);
+        parsed.map_err(|error| Error::from(error).about("where").without_position())
+    };
+    let defaults = CompactOptions::default();
+    let options = CompactOptions {
+        filter: arguments.text("where")?.map(parse).transpose()?,
+        sort_order,
+        rewrite_all: settings.rewrite_all,
+        min_input_files: settings.min_input_files.unwrap_or(defaults.min_input_files),
+        target_file_bytes: settings
+            .target_file_bytes
+            .unwrap_or(defaults.target_file_bytes),
+    };
+    Rows::of(&[table.compact(&arguments.state, options).await?])
+        .count("rewritten_data_files_count", |report| {
+            report.rewritten_files
+        })
+        .count("added_data_files_count", |report| report.added_files)
+        .count("rewritten_bytes_count", |report| report.rewritten_bytes)
+        .count("failed_data_files_count", |report| report.failed_files)
+        .count("removed_delete_files_count", |_| 0)
+        .finish()
 }

@@ -15,15 +15,14 @@ use mct_common::types::{Column, ColumnType, arrow_schema};
 use mct_hive::command::{Alteration, CreateTable};
 use mct_planner::query::column_name;
 use mct_table::dataset::Dataset;
-use mct_table::definition::TableDefinition;
-use mct_table::maintenance::parse_sort_order;
+use mct_table::definition::{TableDefinition, parse_sort_order};
 use mct_table::write::{Mode, Receipt, Staged, Written};
 
 use super::insert::summary;
 use super::insert_rows::as_column;
 use super::{Output, Runner};
 use crate::catalog::{Catalog, TemporaryTable};
-use crate::warehouse::{Entry, Found, ViewDefinition};
+use crate::warehouse::{Entry, ViewDefinition};
 
 impl Runner {
     pub(super) async fn create_table(&self, create: CreateTable, text: &str) -> Result<Output> {
@@ -428,9 +427,13 @@ async fn fill_and_store(
             .then(|| Receipt::new(Arc::clone(&dataset), written)))
     };
     let outcome = attempt.await;
-    let is_unused =
-        |found: Option<Found>| found.is_none_or(|found| found.entry.id() != dataset.definition.id);
-    if !matches!(outcome, Ok(Some(_))) && warehouse.find(&name).await.is_ok_and(is_unused) {
+    // An error may have come after the definition was stored.
+    if !matches!(outcome, Ok(Some(_)))
+        && matches!(
+            warehouse.find_with_id(&name, &dataset.definition.id).await,
+            Ok(None)
+        )
+    {
         _ = warehouse.delete_contents(&dataset.definition).await;
     }
     outcome

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::catalog::{SchemaProvider, TableProvider};
+use datafusion::catalog::TableProvider;
 use datafusion::common::ScalarValue;
 use datafusion::datasource::provider_as_source;
 use datafusion::execution::{SessionState, TaskContext};
@@ -17,8 +17,8 @@ use mct_hive::command::InsertHead;
 use mct_planner::cte::Kept;
 use mct_planner::query::Tokens;
 use mct_table::dataset::{Dataset, Reads};
-use mct_table::provider::Table;
-use mct_table::write::{Mode, Receipt, Staged, Written, check_writable};
+use mct_table::provider::ManifestTable;
+use mct_table::write::{Mode, Receipt, Staged, Written};
 
 use super::insert_parts::Inserts;
 use super::insert_rows::Columns;
@@ -124,11 +124,16 @@ impl Runner {
 
     async fn target(&self, head: &InsertHead) -> Result<(Arc<dyn TableProvider>, Target)> {
         let schema = self.catalog.schema(&head.table.schema).await?;
-        let Some(provider) = schema.table(&head.table.table).await? else {
+        let Some(provider) = schema.find(&head.table.table).await? else {
             return Err(self.catalog.not_found(&head.table).await);
         };
-        let target = if let Some(Table { dataset, .. }) = provider.downcast_ref() {
-            check_writable(dataset)?;
+        // One that the application has registered writes for itself.
+        let stored = provider
+            .downcast_ref::<ManifestTable>()
+            .filter(|table| table.dataset().owner.is_some());
+        let target = if let Some(table) = stored {
+            table.check_writable()?;
+            let dataset = table.dataset();
             Target::Stored(
                 Arc::clone(dataset),
                 self.partition_values(dataset, &head.partition)?,

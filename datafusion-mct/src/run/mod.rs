@@ -20,6 +20,7 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::config::CatalogOptions;
 use datafusion::prelude::{DataFrame, SessionContext};
 use mct_common::error::Result;
+use mct_common::statement::ReadOnly;
 use mct_hive::Statement;
 use mct_hive::command::Command;
 use mct_hive::parse::Parser;
@@ -48,7 +49,33 @@ pub(crate) struct Runner {
     pub parallelism: usize,
 }
 
+/// Whether a read-only session takes a command. DataFusion's own statements are judged once they are planned.
+fn may_be_read_only(command: &Command) -> bool {
+    matches!(
+        command,
+        Command::Other
+            | Command::Use { .. }
+            | Command::Set { .. }
+            | Command::ShowTables { .. }
+            | Command::ShowSchemas { .. }
+            | Command::ShowPartitions(..)
+            | Command::ShowCreate(_)
+            | Command::ShowProperties(_)
+            | Command::Describe { .. }
+    )
+}
+
 impl Runner {
+    pub fn new(session: &SessionContext, catalog: Arc<Catalog>) -> Self {
+        Self {
+            session: session.clone(),
+            catalog,
+            variables: Mutex::default(),
+            prepared: Mutex::default(),
+            parallelism: session.copied_config().target_partitions(),
+        }
+    }
+
     pub async fn run(&self, statement: &Statement<'_>) -> Result<Output> {
         let text = statement.substituted(&self.variables.lock());
         let outcome = async { self.run_text(&text?).await };
@@ -81,7 +108,11 @@ impl Runner {
     async fn run_text(&self, text: &str) -> Result<Output> {
         use futures::FutureExt;
         let done = |outcome: Result<()>| outcome.map(|()| Output::Done);
-        let running = match Parser::new(text, &self.current()).command()? {
+        let command = Parser::new(text, &self.current()).command()?;
+        if self.catalog.is_read_only && !may_be_read_only(&command) {
+            return Err(ReadOnly::refusal());
+        }
+        let running = match command {
             Command::Other => self.query_or_insert(text).boxed(),
             Command::Call => self.call(text).boxed(),
             Command::CreateTable(create) => self.create_table(*create, text).boxed(),

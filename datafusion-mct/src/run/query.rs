@@ -8,10 +8,10 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{LogicalPlan, Statement};
 use datafusion::prelude::DataFrame;
 use datafusion::sql::sqlparser::ast::Query;
-use datafusion::sql::sqlparser::tokenizer::Token;
 use itertools::Itertools;
 use mct_common::error::{Error, Result, bail};
 use mct_common::name::TableName;
+use mct_common::statement::ReadOnly;
 use mct_planner::cte::{Decision, analyzed};
 use mct_planner::query::{self, Planned, Tokens};
 
@@ -23,6 +23,7 @@ impl Runner {
         let state = self.state()?;
         let tokens = query::tokenize(text, &state)?;
         match self.inserts(text, &tokens)? {
+            Some(_) if self.catalog.is_read_only => Err(ReadOnly::refusal()),
             Some(inserts) => self.insert(&inserts).await,
             None => self.query(state, &tokens).await,
         }
@@ -46,6 +47,7 @@ impl Runner {
                     DataFrame::new(state, plan).collect().await?,
                     &decisions,
                 )?)?,
+            LogicalPlan::Ddl(_) if self.catalog.is_read_only => return Err(ReadOnly::refusal()),
             LogicalPlan::Dml(_) | LogicalPlan::Copy(_) => {
                 let schema = std::sync::Arc::clone(plan.schema().inner());
                 Output::Summary(concat_batches(
@@ -98,23 +100,11 @@ impl Runner {
         tokens: &Tokens,
         adjust: &(dyn Fn(&mut Query) + Sync),
     ) -> Result<Planned> {
-        let is_listing = |token: &Token| matches!(token, Token::Word(word) if word.value.eq_ignore_ascii_case("information_schema"));
-        if tokens.tokens.iter().any(|token| is_listing(&token.token)) {
-            for schema in self
-                .catalog
-                .sync_schemas()
-                .await?
-                .iter()
-                .chain([&mct_common::name::SchemaName::current(&self.current())])
-            {
-                self.catalog.schema(schema).await?.all_names().await?;
-            }
-        }
         let error = match crate::catalog::plan_query(state, tokens, "", adjust).await {
             Err(error) if missing_table(&error).is_some() => error,
             outcome => return outcome,
         };
-        self.catalog.sync_schemas().await?;
+        self.catalog.sync_tables().await?;
         let error = match crate::catalog::plan_query(self.state()?, tokens, "", adjust).await {
             Err(again) => {
                 if missing_table(&again).is_some() {

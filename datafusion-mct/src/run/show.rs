@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use datafusion::arrow::array::StringArray;
 use datafusion::arrow::compute::kernels::comparison::ilike;
-use datafusion::catalog::SchemaProvider;
 use futures::TryStreamExt;
 use mct_common::error::{Result, bail};
 use mct_common::name::{SchemaName, TableName};
@@ -13,7 +12,7 @@ use mct_hive::command::PartitionSpec;
 use mct_manifest::cache::Wanted;
 use mct_storage::FileList;
 use mct_table::dataset::Dataset;
-use mct_table::provider::Table;
+use mct_table::provider::ManifestTable;
 use mct_table::scan::FileFilter;
 
 use super::show_create::{create_table, create_view};
@@ -167,14 +166,14 @@ impl Runner {
             .catalog
             .schema(&name.schema)
             .await?
-            .table(&name.table)
+            .find(&name.table)
             .await?
         else {
             return Err(self.catalog.not_found(&name).await);
         };
         let mut rows: Vec<(String, Option<String>, Option<String>)> = Vec::new();
-        if let Some(table) = provider.downcast_ref::<Table>() {
-            rows.extend(table.dataset.definition.all_columns().map(|column| {
+        if let Some(table) = provider.downcast_ref::<ManifestTable>() {
+            rows.extend(table.dataset().definition.all_columns().map(|column| {
                 (
                     column.name.clone(),
                     Some(column.kind.to_string()),
@@ -183,7 +182,7 @@ impl Runner {
             }));
             if formatted {
                 rows.extend(
-                    details(&table.dataset)
+                    details(&table.dataset())
                         .await?
                         .into_iter()
                         .map(|(name, value)| (name, value, None)),

@@ -2,16 +2,19 @@
 
 use std::sync::Arc;
 
+use datafusion::execution::SessionState;
 use datafusion::prelude::SessionContext;
-use mct_common::error::{Result, bail};
+use mct_common::error::Result;
 use mct_common::host::{Clock, Event, Host};
-use mct_common::name::SchemaName;
 use mct_common::settings::Settings;
+use mct_common::statement::ReadOnly;
 use mct_storage::{Location, Variables};
+use mct_table::dataset::Environment;
 
 use super::Mct;
 use super::factory::Factory;
-use crate::catalog::{Catalog, table_functions};
+use super::read_only::make_read_only;
+use crate::catalog::Catalog;
 use crate::run::Runner;
 use crate::warehouse::Warehouse;
 
@@ -22,6 +25,7 @@ pub struct MctBuilder {
     warehouse: String,
     host: Host,
     variables: Option<Variables>,
+    is_read_only: bool,
     #[cfg(feature = "distributed")]
     cluster: Option<crate::distributed::Cluster>,
 }
@@ -32,6 +36,7 @@ impl MctBuilder {
             warehouse: warehouse.into(),
             host: Host::default(),
             variables: None,
+            is_read_only: false,
             #[cfg(feature = "distributed")]
             cluster: None,
         }
@@ -65,63 +70,54 @@ impl MctBuilder {
         self
     }
 
-    /// Reads the warehouse's list of schemas, and adds them to the session's catalogs.
+    /// Makes the session read-only for good: its SQL can't create, change, write or refresh anything in a store.
     ///
-    /// It also adds the `mct_` table functions, the `MCT` table factory and the `mct.` settings, and
-    /// wraps the session's query planner. It writes nothing and starts no task.
+    /// A `periodic` table that is overdue answers from its last snapshot. [`Mct`]'s other methods still work, since
+    /// only the application can call them. DataFusion has no hook for the tables and views that
+    /// `SessionContext::sql` makes in memory, so to refuse those too, use [`Mct::sql`] or `sql_with_options`.
+    pub fn read_only(mut self) -> Self {
+        self.is_read_only = true;
+        self
+    }
+
+    /// Reads the warehouse's list of schemas, and lets the session see them beside its own.
+    ///
+    /// It also adds the `mct_` table functions, the `MCT` table factory and the `mct.` settings. A query that reads
+    /// only the application's tables is planned as before. It writes nothing and starts no task.
     pub async fn install(self, session: &SessionContext) -> Result<Mct> {
-        let state = session.state();
-        if state
-            .config_options()
-            .extensions
-            .get::<Settings>()
-            .is_some()
-        {
-            bail!(Invalid, "Mct is already installed on this SessionContext");
-        }
-        let warehouse =
+        let location =
             Location::parse(&self.warehouse).map_err(|error| error.about("the warehouse"))?;
         let variables = self.variables.unwrap_or_else(Variables::of_process);
-        let env = mct_table::dataset::Environment::new(self.host, session.runtime_env(), variables);
-        let warehouse = Arc::new(Warehouse::new(warehouse, env));
-        let catalog = Catalog::install(
-            warehouse,
-            session.state_weak_ref(),
-            SchemaName::current(&state.config_options().catalog),
-        )
-        .await?;
+        let env = Environment::new(self.host, session.runtime_env(), variables);
+        let warehouse = Arc::new(Warehouse::new(location, env));
+        let is_read_only = self.is_read_only || ReadOnly::is_set(&session.state());
+        let catalog = Catalog::open(warehouse, session, is_read_only).await?;
 
-        let parallelism = state.config().target_partitions();
-        {
-            let state = session.state_ref();
-            let mut state = state.write();
-            state
-                .config_mut()
-                .options_mut()
-                .extensions
-                .insert(Settings::default());
-            state
-                .table_factories_mut()
-                .insert("MCT".into(), Arc::new(Factory(Arc::clone(&catalog))));
-            for (name, function) in table_functions(&catalog) {
-                state.register_udtf(name, function);
-            }
-        }
+        // This is the last step that can fail for the application's reasons, so it comes before any other change.
         crate::rules::install_for_our_tables(
             session,
             &catalog.warehouse.env,
             #[cfg(feature = "distributed")]
             self.cluster,
         )?;
-        let runner = Runner {
-            session: session.clone(),
-            catalog,
-            variables: Default::default(),
-            prepared: Default::default(),
-            parallelism,
-        };
+        attach(&catalog, &mut session.state_ref().write())?;
         Ok(Mct {
-            runner: Arc::new(runner),
+            runner: Arc::new(Runner::new(session, catalog)),
         })
     }
+}
+
+/// Changes the state in place, so that all which the application has put there stays.
+fn attach(catalog: &Arc<Catalog>, state: &mut SessionState) -> Result<()> {
+    let extensions = &mut state.config_mut().options_mut().extensions;
+    if extensions.get::<Settings>().is_none() {
+        extensions.insert(Settings::default());
+    }
+    state
+        .table_factories_mut()
+        .insert("MCT".into(), Arc::new(Factory(Arc::clone(catalog))));
+    if catalog.is_read_only {
+        make_read_only(state);
+    }
+    catalog.attach_to(state)
 }

@@ -5,26 +5,8 @@ use itertools::Itertools;
 use mct_common::error::Result;
 use mct_common::properties::{Properties, keys};
 use mct_common::types::Column;
-use mct_formats::options::StoredAs;
 use mct_table::definition::TableDefinition;
-
-/// The format of a table's files, as STORED AS names it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum FileFormat {
-    /// Comma-separated, with RFC 4180 quotes.
-    Csv,
-    /// Tab-separated, with RFC 4180 quotes.
-    Tsv,
-    /// Hive's delimited text.
-    Textfile,
-    /// One JSON object a row.
-    Json,
-    /// Apache Parquet.
-    Parquet,
-    /// Apache ORC.
-    Orc,
-}
+use mct_table::provider::FileFormat;
 
 /// What CREATE EXTERNAL TABLE says, for [`Mct::create_table`](crate::Mct::create_table).
 ///
@@ -77,14 +59,7 @@ impl ExternalTable {
     }
 
     pub(super) fn into_definition(self) -> Result<TableDefinition> {
-        let stored_as = match self.format {
-            FileFormat::Csv => StoredAs::Csv,
-            FileFormat::Tsv => StoredAs::Tsv,
-            FileFormat::Textfile => StoredAs::Textfile,
-            FileFormat::Json => StoredAs::Json,
-            FileFormat::Parquet => StoredAs::Parquet,
-            FileFormat::Orc => StoredAs::Orc,
-        };
+        let stored_as = self.format.stored_as();
         Ok(TableDefinition {
             columns: self.columns.iter().map(Column::from_arrow).try_collect()?,
             partition_columns: self

@@ -7,7 +7,8 @@ use datafusion::catalog::{Session, TableProvider, TableProviderFactory};
 use datafusion::common::Result;
 use datafusion::logical_expr::CreateExternalTable;
 use mct_common::name::TableName;
-use mct_table::provider::Table;
+use mct_common::statement::ReadOnly;
+use mct_table::provider::ManifestTable;
 
 use crate::catalog::{Catalog, from_datafusion};
 
@@ -21,6 +22,9 @@ impl TableProviderFactory for Factory {
         state: &dyn Session,
         command: &CreateExternalTable,
     ) -> Result<Arc<dyn TableProvider>> {
+        if ReadOnly::is_set(state) {
+            return Err(ReadOnly::refusal().into());
+        }
         let name = TableName::resolve(&command.name, &state.config_options().catalog);
         let created = self
             .0
@@ -31,6 +35,6 @@ impl TableProviderFactory for Factory {
         } else {
             self.0.dataset(&name).await?
         };
-        Ok(Arc::new(Table::new(dataset)))
+        Ok(Arc::new(ManifestTable::new(dataset)))
     }
 }

@@ -3,6 +3,7 @@
 mod builder;
 mod external_table;
 mod factory;
+mod read_only;
 
 use std::fmt;
 use std::sync::Arc;
@@ -11,11 +12,11 @@ pub use builder::MctBuilder;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::catalog::TableProvider;
 use datafusion::prelude::{DataFrame, SessionContext};
-pub use external_table::{ExternalTable, FileFormat};
-use mct_common::error::{Result, error};
+pub use external_table::ExternalTable;
+use mct_common::error::{Result, bail, error};
 use mct_common::name::TableName;
 use mct_hive::Statement;
-use mct_table::provider::Table;
+use mct_table::provider::ManifestTable;
 
 use crate::run::{Output, Runner};
 use crate::schedule::{Agenda, Scheduler};
@@ -54,6 +55,23 @@ impl Mct {
     /// The session that it is installed on.
     pub fn session(&self) -> &SessionContext {
         &self.runner.session
+    }
+
+    /// The same installation for a session that was made from this one's state, as `enable_url_table` makes one.
+    ///
+    /// The two share catalogs and temporary tables, but not variables or prepared statements. For a session with
+    /// temporary tables of its own, or a read-only one, install again.
+    pub fn with_session(&self, session: &SessionContext) -> Result<Self> {
+        let catalog = &self.runner.catalog;
+        if !catalog.is_attached_to(&session.state()) {
+            bail!(
+                Invalid,
+                "the session was not made from the one that this Mct is installed on"
+            );
+        }
+        Ok(Self {
+            runner: Arc::new(Runner::new(session, Arc::clone(catalog))),
+        })
     }
 
     /// Runs the statements of a script in turn, and returns the last one's rows or summary.
@@ -108,9 +126,15 @@ impl Mct {
             .catalog
             .create_table(&name, table.into_definition()?, false)
             .await?;
-        Ok(Arc::new(Table::new(created.ok_or_else(|| {
+        Ok(Arc::new(ManifestTable::new(created.ok_or_else(|| {
             error!(Invalid, "{name} already exists")
         })?)))
+    }
+
+    /// A stored table, whose methods do what the maintenance statements do and return typed results.
+    pub async fn table(&self, name: &str) -> Result<ManifestTable> {
+        let name = TableName::parse(name, &self.runner.current());
+        self.runner.catalog.table(&name).await
     }
 
     /// Refreshes a cached table, as REFRESH METADATA does, and returns its summary.

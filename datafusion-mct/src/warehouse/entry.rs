@@ -13,7 +13,7 @@ use crate::warehouse::ViewDefinition;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Entry {
-    Table(TableDefinition),
+    Table(#[serde(with = "super::stored_table")] TableDefinition),
     View(ViewDefinition),
 }
 

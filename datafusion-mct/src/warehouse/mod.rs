@@ -7,6 +7,7 @@ mod migration;
 mod names;
 mod owner;
 mod schemas;
+mod stored_table;
 mod tables;
 mod view;
 

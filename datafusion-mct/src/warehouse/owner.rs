@@ -10,12 +10,14 @@ use mct_table::dataset::{Dataset, Label, Owner, Placement};
 use mct_table::definition::TableDefinition;
 
 use super::{Entry, Warehouse};
+use crate::drop_sign::DropSign;
 
 /// A table's place in a warehouse.
 #[derive(Debug)]
 struct StoredUnder {
     warehouse: Arc<Warehouse>,
     name: TableName,
+    drop_sign: DropSign,
 }
 
 impl Warehouse {
@@ -30,11 +32,15 @@ impl Warehouse {
                 full: name.to_string(),
                 short: name.table.clone(),
                 refresh_command: format!("ALTER TABLE {name} REFRESH METADATA"),
+                cache_command: format!(
+                    "ALTER TABLE {name} SET TBLPROPERTIES ('metadata.cache.mode' = 'manual')"
+                ),
             },
             location: self.location_of(&definition)?,
             cache_folder: Some(self.cache_location(&definition.id)),
             owner: Some(Arc::new(StoredUnder {
                 warehouse: Arc::clone(self),
+                drop_sign: DropSign::new(name.clone()),
                 name,
             })),
         };
@@ -52,10 +58,7 @@ impl Warehouse {
 #[async_trait]
 impl Owner for StoredUnder {
     async fn current_definition(&self, id: &str) -> Result<TableDefinition> {
-        if let Some(found) = self.warehouse.find(&self.name).await?
-            && let Entry::Table(table) = found.entry
-            && table.id == id
-        {
+        if let Some(Entry::Table(table)) = self.warehouse.find_with_id(&self.name, id).await? {
             return Ok(table);
         }
         // It may have been renamed.
@@ -76,6 +79,14 @@ impl Owner for StoredUnder {
 
     async fn delete_contents(&self, dropped: &TableDefinition) -> Result<()> {
         self.warehouse.delete_contents(dropped).await
+    }
+
+    fn on_schema(&self) {
+        self.drop_sign.on_schema();
+    }
+
+    fn on_table_type(&self) {
+        self.drop_sign.on_table_type();
     }
 
     async fn all_tables(&self) -> Result<Vec<(TableName, TableDefinition)>> {

@@ -61,6 +61,15 @@ impl Warehouse {
         ))
     }
 
+    /// The entry under a name, if it is still the one with this id.
+    pub async fn find_with_id(&self, name: &TableName, id: &str) -> Result<Option<Entry>> {
+        Ok(self
+            .find(name)
+            .await?
+            .map(|found| found.entry)
+            .filter(|entry| entry.id() == id))
+    }
+
     /// Stores an entry of an older format anew, so that a release that would misread its table refuses it.
     pub async fn migrate(&self, name: &TableName) -> Result<()> {
         while let Some(found) = self

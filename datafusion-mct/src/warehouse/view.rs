@@ -1,4 +1,4 @@
-//! The definition of a stored view.
+//! The definition of a view. It is a stored form.
 
 use mct_common::name::{SchemaName, TableName};
 use serde::{Deserialize, Serialize};

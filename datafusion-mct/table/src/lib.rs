@@ -3,6 +3,8 @@
 #![warn(clippy::unwrap_used, clippy::expect_used)]
 #![cfg_attr(test, allow(clippy::unwrap_used))]
 
+#[cfg(feature = "proto")]
+pub mod codec;
 pub mod dataset;
 pub mod definition;
 pub mod maintenance;

@@ -6,8 +6,18 @@ use datafusion::arrow::array::BooleanArray;
 use itertools::Itertools;
 use mct_common::error::{Result, bail, quoted};
 use mct_storage::FileList;
+use serde::{Deserialize, Serialize};
 
 use super::partitions::Layout;
+
+/// Narrows a table to some of the files below its location. The default takes them all.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileRules {
+    /// What a file's name must end with.
+    pub extension: String,
+    /// Whether to leave out the files in folders that aren't `key=value`, as `ListingTable` does.
+    pub ignores_subfolders: bool,
+}
 
 /// Files left out, by reason. A hidden folder on a disk counts once.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -15,6 +25,7 @@ pub struct Skipped {
     pub empty: u64,
     pub hidden: u64,
     pub outside_layout: u64,
+    pub other_extension: u64,
 }
 
 impl fmt::Display for Skipped {
@@ -23,6 +34,7 @@ impl fmt::Display for Skipped {
             (self.empty, "empty"),
             (self.hidden, "hidden or unfinished"),
             (self.outside_layout, "outside the partition folders"),
+            (self.other_extension, "with another extension"),
         ];
         reasons
             .iter()
@@ -92,6 +104,7 @@ impl Layout {
 
     fn place_of(&self, folder: &str) -> Result<Place> {
         let mut partitions = 0;
+        let mut is_ignored = false;
         for (depth, segment) in folder.split_terminator('/').enumerate() {
             if partitions == depth && self.is_partition(depth, segment) {
                 partitions += 1;
@@ -101,8 +114,9 @@ impl Layout {
             if is_hidden(segment) {
                 return Ok(Place::Hidden);
             }
+            is_ignored |= self.file_rules.ignores_subfolders && !segment.contains('=');
         }
-        Ok(if partitions == self.keys.len() {
+        Ok(if partitions == self.keys.len() && !is_ignored {
             Place::Inside
         } else {
             Place::Outside
@@ -113,6 +127,7 @@ impl Layout {
     pub fn is_member(&self, key: &str) -> bool {
         let (folder, name) = split_name(key);
         !is_unfinished_or_hidden(name)
+            && name.ends_with(&self.file_rules.extension)
             && self
                 .place_of(folder)
                 .is_ok_and(|place| place == Place::Inside)
@@ -134,14 +149,20 @@ impl Layout {
             {
                 refuse(key, "an Iceberg table")?;
             }
-            let count = match place {
+            let reason_to_skip = match place {
                 Place::Hidden => Some(&mut skipped.hidden),
                 _ if is_unfinished_or_hidden(name) => Some(&mut skipped.hidden),
                 _ if size == 0 || name.is_empty() => Some(&mut skipped.empty),
                 Place::Outside => Some(&mut skipped.outside_layout),
+                _ if !name.ends_with(&self.file_rules.extension) => {
+                    Some(&mut skipped.other_extension)
+                }
                 Place::Inside => None,
             };
-            keep.push(count.map(|count| *count += 1).is_none());
+            keep.push(reason_to_skip.is_none());
+            if let Some(count) = reason_to_skip {
+                *count += 1;
+            }
         }
         page.filter(&BooleanArray::from(keep))
     }

@@ -14,12 +14,20 @@ use mct_formats::{ColumnBuilder, Spelling};
 use mct_storage::FileList;
 use percent_encoding::percent_decode_str;
 
+use super::FileRules;
+
 /// The folder value that stands for NULL.
 pub const DEFAULT_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
 
+/// Which files below a location belong to a table, and what their folders say.
 #[derive(Debug, Clone)]
 pub struct Layout {
     pub keys: Vec<Column>,
+    pub(super) file_rules: FileRules,
+    /// The keys' names in lower case, since folders may have them in any.
+    folder_names: Vec<String>,
+    /// Where rows go whose key is the empty string: with Hive, to the NULL partition.
+    empty_string_folder: &'static str,
     rules: Arc<ValueRules>,
 }
 
@@ -62,33 +70,40 @@ fn escape(text: &str, out: &mut String) {
 }
 
 impl Layout {
-    pub fn new(table: FileSpec<'_>) -> Result<Self> {
+    pub fn new(table: FileSpec<'_>, file_rules: FileRules) -> Result<Self> {
+        let keys = table.partition_columns.to_vec();
         Ok(Self {
-            keys: table.partition_columns.to_vec(),
+            folder_names: keys.iter().map(|key| key.name.to_lowercase()).collect(),
+            keys,
+            file_rules,
+            empty_string_folder: if table.exact_schema.is_some() {
+                ""
+            } else {
+                DEFAULT_PARTITION
+            },
             rules: Arc::new(table.value_rules()?),
         })
     }
 
     /// The same layout, cut to its first keys.
     pub fn first(&self, keys: usize) -> Self {
-        Self {
-            keys: self.keys[..keys].into(),
-            rules: Arc::clone(&self.rules),
-        }
+        let mut cut = self.clone();
+        cut.keys.truncate(keys);
+        cut.folder_names.truncate(keys);
+        cut
     }
 
     /// Whether a folder at this depth is one of the declared key's.
     pub fn is_partition(&self, depth: usize, segment: &str) -> bool {
-        self.keys
-            .get(depth)
-            .is_some_and(|key| split_segment(segment).is_some_and(|(name, _)| name == key.name))
+        let Some(wanted) = self.folder_names.get(depth) else {
+            return false;
+        };
+        split_segment(segment).is_some_and(|(name, _)| name == *wanted)
     }
 
+    /// Whether both take the same files, into the same partitions.
     pub fn has_same_folders(&self, other: &Self) -> bool {
-        self.keys
-            .iter()
-            .map(|key| &key.name)
-            .eq(other.keys.iter().map(|key| &key.name))
+        self.folder_names == other.folder_names && self.file_rules == other.file_rules
     }
 
     /// Whether a member lies where a write puts its files: directly in a partition's folder.
@@ -160,9 +175,9 @@ impl Layout {
         )?)
     }
 
-    /// The folder that Hive would write these values to. As there, the empty string goes where NULL does.
+    /// The folder that these values are written to.
     pub fn folder_for(&self, values: &[ArrayRef], row: usize) -> Result<String> {
-        self.spell(values, row, DEFAULT_PARTITION)
+        self.spell(values, row, self.empty_string_folder)
     }
 
     /// One spelling for all the folders that hold these values. Here `key=` is a partition of its own.

@@ -17,6 +17,7 @@ pub struct Environment {
     pub host: Host,
     pub runtime: Arc<RuntimeEnv>,
     pub stores: Stores,
+    variables: Variables,
     /// Writes, until they have committed or cleaned up.
     pub tasks: TaskTracker,
     /// By table id. Each remembers its latest snapshot, which spares reading it for every statement.
@@ -25,14 +26,24 @@ pub struct Environment {
 
 impl Environment {
     pub fn new(host: Host, runtime: Arc<RuntimeEnv>, variables: Variables) -> Arc<Self> {
-        let stores = Stores::new(Arc::clone(&runtime), variables);
+        let stores = Stores::new(Arc::clone(&runtime), variables.clone());
         Arc::new(Self {
             host,
             runtime,
             stores,
+            variables,
             tasks: TaskTracker::default(),
             logs: Mutex::default(),
         })
+    }
+
+    /// One with clients of its own, for another Tokio runtime. A connection works only while its runtime runs.
+    pub fn with_new_clients(&self) -> Arc<Self> {
+        Self::new(
+            self.host.clone(),
+            Arc::clone(&self.runtime),
+            self.variables.clone(),
+        )
     }
 
     pub(super) fn log(&self, table_id: &str, folder: &Location) -> Result<Arc<Log>> {

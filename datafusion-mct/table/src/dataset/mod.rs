@@ -9,9 +9,11 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::execution::memory_pool::MemoryPool;
+use datafusion::physical_expr::utils::collect_columns;
+use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
 use mct_common::error::{Error, ErrorKind, Result, bail};
 use mct_common::host::Host;
-use mct_common::types::{Column, arrow_schema};
+use mct_common::types::Column;
 use mct_formats::options::Format;
 use mct_manifest::cache::{Manifest, Snapshot};
 use mct_manifest::layout::{Layout, Listing, Scope, list_table};
@@ -61,7 +63,7 @@ impl Dataset {
         definition: TableDefinition,
         placement: Placement,
     ) -> Result<Arc<Self>> {
-        let layout = Layout::new(definition.files())?;
+        let layout = definition.layout()?;
         let mut cache = None;
         if let Some((options, folder)) = definition.cache_options()?.zip(placement.cache_folder) {
             let manifest = Manifest {
@@ -76,7 +78,7 @@ impl Dataset {
         Ok(Arc::new(Self {
             env: Arc::clone(env),
             name: placement.name,
-            schema: arrow_schema(definition.all_columns()),
+            schema: definition.schema(),
             location: placement.location,
             format: definition.files().format()?,
             cache,
@@ -153,8 +155,9 @@ impl Dataset {
             Some(cache) => Ok(cache),
             None => bail!(
                 Invalid,
-                "{0} is a plain table, which has no cache. To give it one: ALTER TABLE {0} SET TBLPROPERTIES ('metadata.cache.mode' = 'manual')",
-                self.name
+                "{} is a plain table, which has no cache. To give it one: {}",
+                self.name,
+                self.name.cache_command
             ),
         }
     }
@@ -167,6 +170,23 @@ impl Dataset {
         }
         self.stored_definition().await?;
         manifest.create().await
+    }
+
+    /// The order that written files must have, on the table's schema. Partition keys are constant in a file.
+    pub fn order_within_files(&self) -> Option<LexOrdering> {
+        let declared = self
+            .definition
+            .arrow
+            .as_ref()?
+            .orderings(&self.schema)
+            .into_iter()
+            .next()?;
+        let is_in_files = |key: &PhysicalSortExpr| {
+            collect_columns(&key.expr)
+                .iter()
+                .all(|column| column.index() < self.definition.columns.len())
+        };
+        LexOrdering::new(declared.into_iter().filter(is_in_files))
     }
 
     pub fn columns_named<'a>(

@@ -22,6 +22,12 @@ pub trait Owner: Any + fmt::Debug + Send + Sync {
     /// Deletes what a write has left in the folder of a table that was dropped meanwhile.
     async fn delete_contents(&self, dropped: &TableDefinition) -> Result<()>;
 
+    /// Called when DataFusion asks for the table's schema, as all its statements but DROP TABLE do.
+    fn on_schema(&self);
+
+    /// Called when it asks for the table's type, as DROP TABLE does.
+    fn on_table_type(&self);
+
     /// The catalog's tables, whose files an overwrite must not delete.
     async fn all_tables(&self) -> Result<Vec<(TableName, TableDefinition)>>;
 }
@@ -34,6 +40,8 @@ pub struct Label {
     pub short: String,
     /// What a user runs to refresh it.
     pub refresh_command: String,
+    /// What a user runs to give it a cache.
+    pub cache_command: String,
 }
 
 impl fmt::Display for Label {

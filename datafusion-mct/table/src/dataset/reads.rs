@@ -90,7 +90,10 @@ impl Reads {
         };
         let mut earlier = self.scans().into_iter().filter_map(of_folder).collect_vec();
         let as_of = earlier.first().map(|(.., listing)| listing.as_of);
-        earlier.retain(|(other, ..)| other.layout.keys == dataset.layout.keys);
+        earlier.retain(|(other, ..)| {
+            other.layout.keys == dataset.layout.keys
+                && other.layout.has_same_folders(&dataset.layout)
+        });
 
         let listing = match earlier
             .iter()

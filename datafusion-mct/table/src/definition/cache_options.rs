@@ -4,6 +4,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use chrono_tz::Tz;
 use croner::Cron;
 use croner::parser::{CronParser, Seconds};
+use itertools::Itertools;
 use mct_common::error::{Result, bail, error, quoted};
 use mct_common::properties::{Properties, keys};
 use mct_common::types::Column;
@@ -180,29 +181,54 @@ fn parse_cron(expression: &str) -> Result<Cron> {
     })
 }
 
+/// Reads a list of names with commas between them, or `*`.
 fn statistics_columns(
     list: &str,
     columns: &[Column],
     partitions: &[Column],
 ) -> Result<StatisticsColumns> {
-    let mut wanted = vec![list.trim() == "*"; columns.len()];
-    for name in list
+    if list.trim() == "*" {
+        return Ok(with_bounds(0..columns.len(), columns));
+    }
+    let names = list
         .split(',')
-        .map(|name| name.trim().to_lowercase())
-        .filter(|name| !matches!(name.as_str(), "" | "*"))
-    {
-        match columns.iter().position(|column| column.name == name) {
-            Some(index) => wanted[index] = true,
-            None if partitions.iter().any(|column| column.name == name) => {}
+        .map(str::trim)
+        .filter(|name| !matches!(*name, "" | "*"));
+    let mut wanted = Vec::new();
+    for name in names {
+        match position_of(name, columns) {
+            Some(index) => wanted.push(index),
+            None if position_of(name, partitions).is_some() => {}
             None => bail!(
                 Invalid,
                 "'{}' names {}, which is not a column",
                 keys::STATISTICS_COLUMNS,
-                quoted(name)
+                quoted(name.to_lowercase())
             ),
         }
     }
-    Ok((0..columns.len())
-        .filter(|&index| wanted[index] && columns[index].kind.is_ordered())
-        .collect())
+    Ok(with_bounds(wanted, columns))
+}
+
+/// Those of the wanted columns that can have bounds, each once and in the table's order.
+pub(crate) fn with_bounds(
+    wanted: impl IntoIterator<Item = usize>,
+    columns: &[Column],
+) -> StatisticsColumns {
+    wanted
+        .into_iter()
+        .filter(|&index| columns[index].kind.is_ordered())
+        .sorted()
+        .dedup()
+        .collect()
+}
+
+/// The column of just this name or, failing that, of this name in another case.
+pub(crate) fn position_of(name: &str, columns: &[Column]) -> Option<usize> {
+    let exact = columns.iter().position(|column| column.name == name);
+    exact.or_else(|| {
+        columns
+            .iter()
+            .position(|column| column.name.to_lowercase() == name.to_lowercase())
+    })
 }

@@ -1,7 +1,13 @@
 //! A table as plain data: its columns and properties, and what those mean for its cache.
 
+mod arrow_traits;
 mod cache_options;
+mod sort_order;
 mod table;
 
+pub use arrow_traits::{ArrowTraits, KeyConstraint};
 pub use cache_options::{CacheOptions, Schedule};
+pub(crate) use cache_options::{position_of, with_bounds};
+pub use sort_order::parse_sort_order;
+pub(crate) use sort_order::sort_keys;
 pub use table::TableDefinition;

@@ -1,15 +1,21 @@
-//! The stored definitions of tables and views.
+//! The definition of a table, and the checks on it.
+
+use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
+use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use mct_common::error::{Result, bail};
 use mct_common::properties::Properties;
 use mct_common::secrets::{is_secret, refuse};
-use mct_common::types::{Column, ColumnType, MAX_TYPE_DEPTH};
+use mct_common::types::{Column, ColumnType, MAX_TYPE_DEPTH, arrow_schema};
 use mct_formats::options::{FileSpec, Format, StoredAs, Text};
+use mct_manifest::layout::Layout;
 use serde::{Deserialize, Serialize};
 
+use super::ArrowTraits;
 use super::cache_options::CacheOptions;
 
+/// All that is declared of a table. It is serialized only for other processes of the same release.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct TableDefinition {
     /// Names the table's cache, and outlives a rename.
@@ -17,19 +23,16 @@ pub struct TableDefinition {
     pub created: DateTime<Utc>,
     pub columns: Vec<Column>,
     pub partition_columns: Vec<Column>,
-    #[serde(
-        default,
-        deserialize_with = "mct_common::secrets::deserialize_redacted"
-    )]
     pub comment: Option<String>,
     pub stored_as: StoredAs,
     pub serde_properties: Properties,
     /// `None` for a managed table, whose files are in the warehouse and go with it.
     pub location: Option<String>,
     /// Whether a managed table's folder was made with it. Format 1 leaves that to the first write.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_folder: bool,
     pub properties: Properties,
+    /// `None` for a table that was declared in Hive's terms.
+    pub arrow: Option<ArrowTraits>,
 }
 
 impl TableDefinition {
@@ -45,6 +48,7 @@ impl TableDefinition {
             location: None,
             has_folder: false,
             properties: Properties::default(),
+            arrow: None,
         }
     }
 
@@ -56,8 +60,22 @@ impl TableDefinition {
             partition_columns: &self.partition_columns,
             serde_properties: &self.serde_properties,
             properties: &self.properties,
-            exact_schema: None,
+            exact_schema: self.arrow.as_ref().map(|arrow| &arrow.schema),
         }
+    }
+
+    /// The data columns, then the partition keys.
+    pub fn schema(&self) -> SchemaRef {
+        match &self.arrow {
+            Some(arrow) => Arc::clone(&arrow.schema),
+            None => arrow_schema(self.all_columns()),
+        }
+    }
+
+    /// Which files below its location are its own, and in which partitions.
+    pub fn layout(&self) -> Result<Layout> {
+        let rules = self.arrow.as_ref().map(|arrow| arrow.file_rules.clone());
+        Layout::new(self.files(), rules.unwrap_or_default())
     }
 
     /// SerDe and table properties as one set, as Hive reads them.
@@ -125,7 +143,7 @@ impl TableDefinition {
         if let Some(column) = self
             .partition_columns
             .iter()
-            .find(|column| !column.kind.is_ordered())
+            .find(|column| !can_be_partition_key(&column.kind))
         {
             bail!(
                 Invalid,
@@ -147,6 +165,15 @@ impl TableDefinition {
             );
         }
         Ok(())
+    }
+}
+
+fn can_be_partition_key(kind: &ColumnType) -> bool {
+    match kind {
+        ColumnType::Arrow(DataType::Dictionary(_, values)) => {
+            ColumnType::exactly(values).is_ordered()
+        }
+        _ => kind.is_ordered(),
     }
 }
 

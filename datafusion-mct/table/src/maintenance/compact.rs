@@ -20,7 +20,7 @@ use crate::dataset::Dataset;
 use crate::refresh::Unreadable;
 use crate::scan::{CopyRead, FileFilter, Inventory, Scan, Size};
 
-const TARGET_BYTES: u64 = 256 << 20;
+pub(crate) const TARGET_BYTES: u64 = 256 << 20;
 
 pub struct Compaction {
     /// Only files that may hold matching rows are copied, each in whole.
@@ -30,18 +30,6 @@ pub struct Compaction {
     pub all: bool,
     pub min_inputs: usize,
     pub target_bytes: u64,
-}
-
-impl Compaction {
-    pub fn new(dataset: &Dataset) -> Self {
-        Self {
-            filter: FileFilter::none(dataset),
-            order: Vec::new(),
-            all: false,
-            min_inputs: 5,
-            target_bytes: TARGET_BYTES,
-        }
-    }
 }
 
 #[derive(Debug, Default)]

@@ -12,65 +12,20 @@ use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
-use datafusion::sql::sqlparser::ast::Expr;
-use datafusion::sql::sqlparser::dialect::GenericDialect;
-use datafusion::sql::sqlparser::parser::Parser;
-use datafusion::sql::sqlparser::tokenizer::Token;
 use futures::TryStreamExt;
 use mct_common::bounds::Bounds;
 use mct_common::buffer::bounded;
-use mct_common::error::{Result, bail, quoted};
+use mct_common::error::Result;
 use mct_formats::Encoder;
 use mct_manifest::cache::{COPIES, CopyFile, SortKey};
 use mct_storage::Upload;
 
 use crate::dataset::Dataset;
-use crate::definition::TableDefinition;
 use crate::scan::{Output, SOURCE_KEY, Scan, copy_schema};
 
 /// Small enough for row groups to prune well and be read side by side.
 const GROUP_ROWS: usize = 64 << 10;
 const GROUP_BYTES: usize = 64 << 20;
-
-/// Reads `a ASC, b DESC NULLS LAST`. As in Iceberg, NULL is the least value unless told otherwise.
-pub fn parse_sort_order(text: &str, table: &TableDefinition) -> Result<Vec<SortKey>> {
-    let mut parser = Parser::new(&GenericDialect {}).try_with_sql(text)?;
-    let parsed = parser
-        .parse_comma_separated(Parser::parse_order_by_expr)
-        .ok()
-        .filter(|_| parser.peek_token().token == Token::EOF);
-    let Some(parsed) = parsed else {
-        bail!(
-            Invalid,
-            "the sort order {} is not of the form 'a ASC, b DESC'",
-            quoted(text)
-        )
-    };
-    let key = |item: datafusion::sql::sqlparser::ast::OrderByExpr| {
-        let name = if let Expr::Identifier(name) = &item.expr {
-            name.value.to_lowercase()
-        } else {
-            String::new()
-        };
-        if !table
-            .all_columns()
-            .any(|column| column.name == name && !column.kind.is_nested())
-        {
-            bail!(
-                Invalid,
-                "the sort order names {}, which is not a column that can be sorted by",
-                quoted(item.expr.to_string())
-            );
-        }
-        let descending = item.options.asc == Some(false);
-        Ok(SortKey {
-            column: name,
-            descending,
-            nulls_first: item.options.nulls_first.unwrap_or(!descending),
-        })
-    };
-    parsed.into_iter().map(key).collect()
-}
 
 /// What a scan must output to be copied.
 pub(super) fn copy_outputs(dataset: &Dataset) -> Vec<Output> {

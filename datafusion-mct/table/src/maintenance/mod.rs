@@ -9,8 +9,8 @@ mod orphans;
 use std::sync::Arc;
 
 use chrono::TimeDelta;
+pub(crate) use compact::TARGET_BYTES;
 pub use compact::{Compaction, compact};
-pub use copy_writer::parse_sort_order;
 use datafusion::execution::TaskContext;
 pub use expire::{Expiry, expire};
 pub use manifests::{ManifestRewrite, rewrite_manifests};

@@ -4,22 +4,40 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use datafusion::execution::TaskContext;
+use itertools::Itertools;
 use mct_common::error::Result;
 use mct_common::host::human_duration;
 use mct_manifest::cache::Snapshot;
 
+use super::RefreshReport;
 use crate::dataset::Dataset;
-use crate::definition::Schedule;
+use crate::definition::{Schedule, with_bounds};
 use crate::maintenance::upkeep;
-use crate::refresh::{Analyzed, Claim, Failure, Refreshed, Trigger, analyze, refresh};
+use crate::refresh::{Analyzed, Claim, Failure, Trigger, analyze, refresh};
 
-pub struct RefreshReport {
-    pub refreshed: Refreshed,
-    pub analyzed: Analyzed,
+/// The columns whose statistics a refresh keeps complete. `None` if the table has no statistics.
+///
+/// A catalog records ANALYZE in the table's properties. Without one, the cache itself shows what was analyzed.
+pub(super) fn statistics_columns(
+    dataset: &Dataset,
+    latest: &Snapshot,
+) -> Result<Option<Vec<usize>>> {
+    let cache = dataset.cached()?;
+    if dataset.owner.is_some() {
+        return Ok(cache.options.statistics.clone());
+    }
+    let analyzed = cache.manifest.analyzed_columns(&latest.chunks);
+    if analyzed.is_empty() {
+        return Ok(cache.options.statistics.clone());
+    }
+    let columns = &dataset.definition.columns;
+    let declared = cache.options.statistics.iter().flatten().copied();
+    let found = columns.iter().positions(|column| analyzed.contains(column));
+    Ok(Some(with_bounds(declared.chain(found), columns)))
 }
 
 /// Statistics and upkeep come after the commit, so their failure is only a notice.
-pub async fn refresh_table(
+pub(super) async fn refresh_table(
     dataset: &Arc<Dataset>,
     trigger: &Trigger,
     context: &Arc<TaskContext>,
@@ -41,7 +59,12 @@ pub async fn refresh_table(
             skipped.map_or(String::new(), |why| format!(". Skipped: {why}"))
         ));
     }
-    let analyzed = analyze(dataset, context).await.unwrap_or_else(|error| {
+    // The snapshot before is asked, since the refresh may have replaced every file that had statistics.
+    let analyzed = match statistics_columns(dataset, &refreshed.before)? {
+        Some(columns) => analyze(dataset, &columns, context).await,
+        None => Ok(Analyzed::default()),
+    };
+    let analyzed = analyzed.unwrap_or_else(|error| {
         host.notice(format!(
             "{} is refreshed, but some files got no statistics: {error}",
             dataset.name
@@ -56,10 +79,7 @@ pub async fn refresh_table(
             dataset.name
         ));
     }
-    Ok(RefreshReport {
-        refreshed,
-        analyzed,
-    })
+    Ok(RefreshReport::new(&refreshed, &analyzed))
 }
 
 impl Dataset {
@@ -73,7 +93,7 @@ impl Dataset {
 }
 
 /// Refreshes unless that is not due or another process is at it. Returns when to look again, if ever.
-pub async fn refresh_if_due(
+pub(super) async fn refresh_if_due(
     dataset: &Arc<Dataset>,
     context: &Arc<TaskContext>,
 ) -> Result<Option<DateTime<Utc>>> {
@@ -93,10 +113,8 @@ pub async fn refresh_if_due(
             // The last holder may have finished between our reading the snapshot and claiming.
             let current = manifest.latest_existing().await?;
             if is_due(&current) {
-                Ok(refresh_table(dataset, &Trigger::Schedule, context)
-                    .await?
-                    .refreshed
-                    .snapshot)
+                refresh_table(dataset, &Trigger::Schedule, context).await?;
+                manifest.latest_existing().await
             } else {
                 Ok(current)
             }

@@ -1,8 +1,28 @@
-//! The one `TableProvider`, over a live listing or a snapshot of the cache, and what is done to whole tables.
+//! [`ManifestTable`]: how it is opened, scanned, written and maintained.
 
+mod config;
+mod factory;
 mod freshness;
+mod identity;
+mod infer;
+mod listing_options;
+mod open;
+mod options;
 mod plan;
+mod procedures;
+mod reports;
+mod schedule;
+mod sink;
 mod table;
 
-pub use freshness::{refresh_if_due, refresh_table};
-pub use table::{AsOf, Table};
+pub use config::{FileFormat, ManifestTableConfig, TableLocation};
+pub use factory::ManifestTableFactory;
+pub use infer::infer_from_sample;
+pub use options::{CompactOptions, ExpireOptions, RemoveOrphansOptions, RewriteManifestsOptions};
+pub use reports::{
+    AnalyzeReport, CompactReport, ExpireReport, RefreshReport, RewriteManifestsReport, SnapshotInfo,
+};
+pub use schedule::{Attendance, attend};
+#[cfg(feature = "proto")]
+pub(crate) use sink::Sink;
+pub use table::{AsOf, ManifestTable};

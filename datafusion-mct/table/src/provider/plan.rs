@@ -80,6 +80,7 @@ impl Request<'_> {
             scan,
             statistics,
             Planned {
+                may_spread: self.may_spread,
                 _statement: Some(self.statement),
                 ..planned
             },

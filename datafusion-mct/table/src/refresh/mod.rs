@@ -29,6 +29,8 @@ pub enum Trigger {
 
 #[derive(Debug)]
 pub struct Refreshed {
+    /// The latest snapshot when the refresh began.
+    pub before: Arc<Snapshot>,
     pub snapshot: Arc<Snapshot>,
     pub changes: Changes,
     pub skipped: Skipped,
@@ -50,7 +52,8 @@ pub async fn refresh(dataset: &Dataset, trigger: &Trigger) -> Result<Refreshed> 
     } else {
         Operation::Refresh
     };
-    let mut base = dataset.latest_or_create().await?;
+    let before = dataset.latest_or_create().await?;
+    let mut base = Arc::clone(&before);
     // The next refresh to commit may have listed before this one began, but the one after it can't have.
     let covered_by = base.refreshes
         + if matches!(trigger, Trigger::Schedule) {
@@ -97,6 +100,7 @@ pub async fn refresh(dataset: &Dataset, trigger: &Trigger) -> Result<Refreshed> 
             diff::merge(dataset, manifest, &listing.files, partitions, &mut edit).await?;
             if let Some(snapshot) = manifest.commit(&edit).await? {
                 return Ok(Refreshed {
+                    before,
                     snapshot,
                     changes: edit.changes,
                     skipped: listing.skipped,
@@ -107,6 +111,7 @@ pub async fn refresh(dataset: &Dataset, trigger: &Trigger) -> Result<Refreshed> 
         }
         if base.last_full_refresh >= covered_by {
             return Ok(Refreshed {
+                before,
                 snapshot: base,
                 changes: Changes::default(),
                 skipped: listing.skipped,

@@ -68,12 +68,14 @@ pub struct Analyzed {
     pub unreadable: Unreadable,
 }
 
-/// Collects the statistics that the table's properties ask for and its files lack.
-pub async fn analyze(dataset: &Arc<Dataset>, context: &Arc<TaskContext>) -> Result<Analyzed> {
-    let (cache, mut analyzed) = (dataset.cached()?, Analyzed::default());
-    let (manifest, Some(indices)) = (&cache.manifest, &cache.options.statistics) else {
-        return Ok(analyzed);
-    };
+/// Collects the statistics that files lack, of the data columns at these positions.
+pub async fn analyze(
+    dataset: &Arc<Dataset>,
+    indices: &[usize],
+    context: &Arc<TaskContext>,
+) -> Result<Analyzed> {
+    let manifest = &dataset.cached()?.manifest;
+    let mut analyzed = Analyzed::default();
     let names = indices
         .iter()
         .map(|&index| dataset.definition.columns[index].name.clone())

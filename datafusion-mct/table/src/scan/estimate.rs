@@ -1,6 +1,6 @@
 //! What a scan tells the optimizer about its rows.
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray};
+use datafusion::arrow::array::{Array, ArrayRef};
 use datafusion::common::stats::Precision;
 use datafusion::common::{ColumnStatistics, ScalarValue, Statistics};
 use mct_common::bounds::{Bounds, is_whole_string};
@@ -79,11 +79,7 @@ pub fn estimate(scan: &Scan, size: Size, known: &Bounds, exact: bool) -> Result<
             Some(ScalarValue::Float64(Some(number))) if !number.is_finite() || number == 0.0 => {
                 Precision::Absent
             }
-            _ if exact
-                && bound
-                    .as_string_view_opt()
-                    .is_none_or(|text| is_whole_string(text.value(0))) =>
-            {
+            _ if exact && value.try_as_str().flatten().is_none_or(is_whole_string) => {
                 Precision::Exact(value)
             }
             _ => Precision::Inexact(value),
@@ -104,7 +100,11 @@ pub fn estimate(scan: &Scan, size: Size, known: &Bounds, exact: bool) -> Result<
         } {
             bytes += rows * width_in_memory(column);
             found.byte_size = Precision::Inexact(rows * width_in_memory(column));
-            if let Some(bounds) = known.columns.get(&column.name) {
+            if let Some(bounds) = known
+                .columns
+                .get(&column.name)
+                .filter(|_| column.kind.is_ordered())
+            {
                 (found.min_value, found.max_value) = (
                     bound(&bounds.comparable_min()?)?,
                     bound(&bounds.comparable_max()?)?,

@@ -31,7 +31,7 @@ const MAX_PREFETCH_BYTES: usize = 256 << 20;
 /// On a disk, one blocking task reads up to this many files.
 const MAX_FILES_PER_TASK: usize = 256;
 /// So few files are read as one piece of work, which keeps their order.
-const FEW_FILES: u64 = 32;
+pub(super) const FEW_FILES: u64 = 32;
 /// Large files that are open share this many permits, by the memory that each needs.
 const OPEN_PERMITS: usize = 256;
 
@@ -407,7 +407,7 @@ impl Fetcher {
                 .admit(opened.group_bytes(group).min(file.size) as usize)
                 .await;
             // One partition keeps a local file's row order. Each local read takes a thread, which keeps its memory for a while.
-            let in_flight = if folder.is_local() {
+            let in_flight = if folder.is_local() || self.scan.keeps_order {
                 2 * (self.scan.partitions - 1)
             } else {
                 usize::MAX

@@ -28,6 +28,7 @@ use mct_manifest::cache::{Chunk, Manifest};
 use mct_manifest::layout::Scope;
 
 use super::Size;
+use super::fetcher::FEW_FILES;
 use crate::dataset::Dataset;
 
 /// The most values of an IN list that bounds are tested against. The work grows with its square.
@@ -45,6 +46,8 @@ pub struct FileFilter {
     pub exact: Vec<Predicate>,
     /// The scan may skip what fails these. Dynamic ones tighten while it runs.
     pub hints: Vec<Predicate>,
+    /// Whether the plan above the scan has the planner's guards. Without them, some hints can't be trusted.
+    pub is_guarded: bool,
 }
 
 impl FileFilter {
@@ -54,16 +57,15 @@ impl FileFilter {
             data_columns: dataset.definition.columns.len(),
             exact: Vec::new(),
             hints: Vec::new(),
+            is_guarded: true,
         }
     }
 
     /// The files of the partitions whose keys, by position in the table's schema, have these values.
     pub fn of_partitions(dataset: &Dataset, values: &[(usize, ScalarValue)]) -> Self {
         let equals = |(index, value): &(usize, ScalarValue)| -> Predicate {
-            let column = Arc::new(expressions::Column::new(
-                dataset.schema.field(*index).name(),
-                *index,
-            ));
+            let name = dataset.schema.field(*index).name();
+            let column = Arc::new(expressions::Column::new(name, *index));
             if value.is_null() {
                 Arc::new(expressions::IsNullExpr::new(column))
             } else {
@@ -80,12 +82,44 @@ impl FileFilter {
         }
     }
 
+    /// The files that pass any of several [`Self::of_partitions`], which all name the same keys.
+    ///
+    /// Each key is tested by itself, so that a listing can rule out folders level by level. That admits a few more.
+    pub fn of_any_partition(dataset: &Dataset, partitions: &[Vec<(usize, ScalarValue)>]) -> Self {
+        let either = |a, b| Arc::new(expressions::BinaryExpr::new(a, Operator::Or, b)) as Predicate;
+        let of_key = |key: usize| {
+            let values = partitions
+                .iter()
+                .map(|values| values[key].clone())
+                .unique()
+                .collect_vec();
+            Self::of_partitions(dataset, &values)
+                .exact
+                .into_iter()
+                .tree_reduce(either)
+        };
+        let keys = partitions.first().map_or(0, Vec::len);
+        Self {
+            exact: (0..keys).filter_map(of_key).collect(),
+            ..Self::none(dataset)
+        }
+    }
+
     /// Adds a filter of a query. One on partition keys is left to the scan alone, even once it has become a constant.
     pub fn add(&mut self, predicate: Predicate) {
         if self.keys_needed(&predicate).is_some() {
             self.exact.push(predicate)
         } else {
-            self.hints.push(predicate)
+            self.add_hint(predicate)
+        }
+    }
+
+    /// Adds a predicate that is tested again above the scan.
+    pub fn add_hint(&mut self, hint: Predicate) {
+        // DataFusion by itself orders NaN and -0.0 in another way than the scan does.
+        let may_disagree = !self.is_guarded && tests_floats(&hint, &self.schema);
+        if !may_disagree && !self.hints.contains(&hint) {
+            self.hints.push(hint);
         }
     }
 
@@ -137,12 +171,8 @@ impl FileFilter {
     /// Testing bounds against each of a join's keys takes milliseconds, which only many files to skip can repay.
     pub fn pruner_for(&self, size: Size) -> Result<Pruner> {
         let generation = self.generation();
-        let current: Vec<Predicate> = self
-            .hints
-            .iter()
-            .cloned()
-            .map(snapshot_physical_expr)
-            .try_collect()?;
+        let snapshot = |hint| current_form(hint, self.is_guarded);
+        let current: Vec<Predicate> = self.hints.iter().map(snapshot).try_collect()?;
         let of_rows = self
             .hints
             .iter()
@@ -199,7 +229,7 @@ impl FileFilter {
             ),
             data_by_bounds: by_bounds(
                 on_data,
-                if generation == 0 || size.files > 32 {
+                if generation == 0 || size.files > FEW_FILES {
                     LONG_LIST
                 } else {
                     SHORT_LIST
@@ -224,17 +254,49 @@ pub struct Pruner {
     value_tests: HashMap<String, Vec<Predicate>>,
 }
 
-/// A join's bounds and its keys need not agree on NaN and -0.0.
-pub(super) fn may_test_rows(hint: &Predicate, schema: &Schema) -> bool {
+fn tests_floats(predicate: &Predicate, schema: &Schema) -> bool {
     let is_float = |name: &str| {
         schema
             .field_with_name(name)
             .is_ok_and(|field| field.data_type().is_floating())
     };
-    snapshot_generation(hint) == 0
-        || !collect_columns(hint)
-            .iter()
-            .any(|column| is_float(column.name()))
+    collect_columns(predicate)
+        .iter()
+        .any(|column| is_float(column.name()))
+}
+
+/// A join's bounds and its keys need not agree on NaN and -0.0.
+pub(super) fn may_test_rows(hint: &Predicate, schema: &Schema) -> bool {
+    snapshot_generation(hint) == 0 || !tests_floats(hint, schema)
+}
+
+/// What a hint says now.
+///
+/// DataFusion's dynamic filter for several MINs and MAXes leaves out rows that some of them need. The guards turn
+/// it off. Without them it is known only by its shape, so all dynamic filters of that shape are passed over.
+pub(super) fn current_form(hint: &Predicate, is_guarded: bool) -> Result<Predicate> {
+    let current = snapshot_physical_expr(Arc::clone(hint))?;
+    let is_suspect =
+        !is_guarded && snapshot_generation(hint) != 0 && has_only_strict_bounds(&current);
+    Ok(if is_suspect {
+        expressions::lit(true)
+    } else {
+        current
+    })
+}
+
+/// Whether it is of the form `a < x OR b > y`.
+fn has_only_strict_bounds(predicate: &Predicate) -> bool {
+    let Some(binary) = predicate.downcast_ref::<expressions::BinaryExpr>() else {
+        return false;
+    };
+    match binary.op() {
+        Operator::Lt | Operator::Gt => true,
+        Operator::Or => {
+            has_only_strict_bounds(binary.left()) && has_only_strict_bounds(binary.right())
+        }
+        _ => false,
+    }
 }
 
 /// The rows for which a predicate is true. `None` if it fails, or needs a column that they lack.

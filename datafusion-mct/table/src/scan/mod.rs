@@ -4,6 +4,7 @@
 //! The plan's partitions take whatever has arrived from a shared queue and decode it.
 
 mod copies;
+mod divide;
 mod estimate;
 mod fetcher;
 mod file_names;
@@ -13,6 +14,7 @@ mod queue;
 mod reader;
 mod row_filter;
 mod slices;
+mod sorted;
 mod source;
 
 use std::sync::Arc;
@@ -20,6 +22,8 @@ use std::sync::Arc;
 pub use copies::{CopyRead, SOURCE_KEY, copy_schema};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::config::ConfigOptions;
+#[cfg(feature = "proto")]
+pub(crate) use divide::divide_listing;
 pub use estimate::{Size, estimate};
 pub use file_names::BindFileNames;
 pub use filter::FileFilter;
@@ -29,7 +33,7 @@ use mct_manifest::cache::Chunk;
 use mct_manifest::layout::Listing;
 use mct_storage::FileList;
 use parking_lot::Mutex;
-pub use source::{Planned, ScanSource};
+pub use source::{Planned, ScanSource, Sharing};
 
 use crate::dataset::Dataset;
 
@@ -46,8 +50,8 @@ pub enum Inventory {
         copies: Vec<CopyRead>,
     },
     Listed(Arc<Listing>),
-    /// A worker's part of a plain table, which it lists for itself.
-    Unlisted(UnlistedPart),
+    /// Parts of a plain table that another process has listed, and this one lists again.
+    Unlisted(Vec<UnlistedPart>),
     Files(Vec<FileList>),
 }
 
@@ -104,6 +108,8 @@ pub struct Scan {
     /// If set, a bad or changed file is recorded here and the scan goes on.
     pub failures: Option<Failures>,
     pub partitions: usize,
+    /// The rows of a large file must come out in their order, though reading it then takes longer.
+    pub keeps_order: bool,
     pub settings: Settings,
 }
 
@@ -127,6 +133,7 @@ impl Scan {
             size,
             has_limit: false,
             failures: None,
+            keeps_order: false,
             partitions: options
                 .execution
                 .target_partitions

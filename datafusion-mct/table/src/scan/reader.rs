@@ -10,8 +10,11 @@ use datafusion::arrow::array::{
 use datafusion::arrow::compute::{BatchCoalescer, cast, take};
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::runtime::SpawnedTask;
+use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::metrics::BaselineMetrics;
-use mct_common::error::{Error, ErrorKind, Result, error};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use futures::stream;
+use mct_common::error::{Error, ErrorKind, Result, bail, error};
 use mct_formats::{Decoder, Input};
 
 use super::Output;
@@ -20,6 +23,7 @@ use super::fetcher::{Fetcher, Work};
 use super::queue::Ticket;
 use super::row_filter::DynamicRowFilter;
 use super::slices::Slice;
+use crate::dataset::Dataset;
 
 /// How long a few rows wait for more before they go out as a short batch.
 const PATIENCE: Duration = Duration::from_millis(20);
@@ -96,7 +100,7 @@ impl Reader {
         let short_batches = BatchCoalescer::new(Arc::clone(&schema), plan.batch_size)
             .with_biggest_coalesce_batch_size(Some(plan.batch_size / 4));
         Self {
-            row_filter: DynamicRowFilter::new(&run.fetcher.scan.filter.hints, &schema),
+            row_filter: DynamicRowFilter::new(&run.fetcher.scan.filter, &schema),
             run,
             schema,
             decoder: Decoder::new(plan),
@@ -108,7 +112,15 @@ impl Reader {
         }
     }
 
-    pub async fn next(&mut self) -> Result<Option<RecordBatch>> {
+    pub fn into_stream(self) -> SendableRecordBatchStream {
+        let schema = Arc::clone(&self.schema);
+        let batches = stream::try_unfold(self, |mut reader| async move {
+            Ok(reader.next().await?.map(|batch| (batch, reader)))
+        });
+        Box::pin(RecordBatchStreamAdapter::new(schema, batches))
+    }
+
+    async fn next(&mut self) -> Result<Option<RecordBatch>> {
         self.run.start();
         loop {
             if let Some(batch) = self.short_batches.next_completed_batch() {
@@ -252,12 +264,28 @@ impl Reader {
                 plan.assemble(&fetcher.scan, decoder.flush()?, rows)?
             }
         };
+        check_not_null(&fetcher.scan.dataset, &self.schema, &columns)?;
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
         Ok(Some(RecordBatch::try_new_with_options(
             Arc::clone(&self.schema),
             columns,
-            &RecordBatchOptions::new().with_row_count(Some(rows)),
+            &options,
         )?))
     }
+}
+
+fn check_not_null(dataset: &Dataset, schema: &SchemaRef, columns: &[ArrayRef]) -> Result<()> {
+    for (field, values) in schema.fields().iter().zip(columns) {
+        if !field.is_nullable() && values.null_count() > 0 {
+            bail!(
+                BadData,
+                "the column {} of {} is declared NOT NULL, but a file lacks it or has a NULL in it",
+                field.name(),
+                dataset.name
+            );
+        }
+    }
+    Ok(())
 }
 
 fn tolerate(fetcher: &Fetcher, slice: &Slice, row: usize, error: Error) -> Result<()> {

@@ -1,4 +1,4 @@
-//! Drops rows that a join or a top-k further up will reject, while that pays.
+//! Drops rows that a join or a top-k further up will reject, while that costs less than it saves.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -12,72 +12,87 @@ use datafusion::physical_expr_common::physical_expr::snapshot_generation;
 use mct_common::error::Result;
 use mct_common::predicates::true_rows;
 
-use super::filter::may_test_rows;
+use super::filter::{FileFilter, current_form, may_test_rows};
 
-const LONGEST_REST: usize = 64;
+/// A predicate that doesn't pay is tried again after this many times more batches than the last time.
+const BACKOFF_FACTOR: usize = 4;
+const MAX_BACKOFF_BATCHES: usize = 64;
 /// Fewer rows cost the operators above less than they would cost here.
 const MIN_ROWS: usize = 256;
-
 /// About what a value costs the operators above, on its way to being rejected there.
 const SECONDS_PER_VALUE: f64 = 3e-9;
 
-struct Test {
-    predicate: Arc<dyn PhysicalExpr>,
-    /// The batches to let pass untested, and how many that was the last time.
-    rest: usize,
-    last_rest: usize,
-    /// The seconds that it last took for each value that it dropped.
-    price: f64,
+/// The dynamic filters of one partition of a scan.
+pub(super) struct DynamicRowFilter {
+    predicates: Vec<TimedPredicate>,
+    is_guarded: bool,
 }
 
-pub(super) struct DynamicRowFilter(Vec<Test>);
+struct TimedPredicate {
+    predicate: Arc<dyn PhysicalExpr>,
+    /// How many more batches pass untested.
+    batches_to_skip: usize,
+    /// What `batches_to_skip` was last set to.
+    backoff: usize,
+    /// The seconds that it last took for each value that it dropped.
+    cost: f64,
+}
 
 impl DynamicRowFilter {
     /// Takes the dynamic ones of a scan's hints. A fixed one is tested just above the scan anyway.
-    pub fn new(hints: &[Arc<dyn PhysicalExpr>], output: &SchemaRef) -> Self {
-        let dynamic = hints.iter().filter(|hint| snapshot_generation(hint) != 0);
-        let usable = dynamic.filter(|hint| may_test_rows(hint, output));
-        Self(
-            usable
-                .filter_map(|hint| reassign_expr_columns(Arc::clone(hint), output).ok())
-                .map(|predicate| Test {
-                    predicate,
-                    rest: 0,
-                    last_rest: 0,
-                    price: 0.0,
-                })
-                .collect(),
-        )
+    pub fn new(filter: &FileFilter, output: &SchemaRef) -> Self {
+        let predicates = filter
+            .hints
+            .iter()
+            .filter(|hint| snapshot_generation(hint) != 0 && may_test_rows(hint, output))
+            .filter_map(|hint| reassign_expr_columns(Arc::clone(hint), output).ok())
+            .map(|predicate| TimedPredicate {
+                predicate,
+                batches_to_skip: 0,
+                backoff: 0,
+                cost: 0.0,
+            })
+            .collect();
+        Self {
+            predicates,
+            is_guarded: filter.is_guarded,
+        }
     }
 
     pub fn apply(&mut self, mut batch: RecordBatch) -> Result<RecordBatch> {
-        for test in &mut self.0 {
+        for timed in &mut self.predicates {
             let rows = batch.num_rows();
-            if test.rest > 0 || rows < MIN_ROWS {
-                test.rest = test.rest.saturating_sub(1);
+            if timed.batches_to_skip > 0 || rows < MIN_ROWS {
+                timed.batches_to_skip = timed.batches_to_skip.saturating_sub(1);
                 continue;
             }
             let began = Instant::now();
             // A hint is checked again further up, so one that fails here is only passed over.
-            let keep = true_rows(&test.predicate, &batch)
+            let passing = true_rows(&current_form(&timed.predicate, self.is_guarded)?, &batch);
+            // Copying the rest pays only if at least half of the rows go.
+            let keep = passing
                 .map(BooleanArray::from)
                 .filter(|keep| 2 * keep.true_count() <= rows);
-            let saved = keep
-                .as_ref()
-                .map_or(0, |keep| (rows - keep.true_count()) * batch.num_columns());
-            test.price = began.elapsed().as_secs_f64() / saved as f64;
-            test.last_rest = if test.price < SECONDS_PER_VALUE {
-                0
-            } else {
-                LONGEST_REST.min(4 * test.last_rest + 1)
-            };
-            test.rest = test.last_rest;
+            let dropped_rows = keep.as_ref().map_or(0, BooleanArray::false_count);
+            timed.record(began, dropped_rows * batch.num_columns());
             if let Some(keep) = keep {
                 batch = filter_record_batch(&batch, &keep)?;
             }
         }
-        // Cheap tests go first, so that dear ones see few rows.
-        self.0.sort_by(|a, b| a.price.total_cmp(&b.price));
+        // Cheap predicates go first, so that expensive ones see few rows.
+        self.predicates.sort_by(|a, b| a.cost.total_cmp(&b.cost));
         Ok(batch)
+    }
+}
+
+impl TimedPredicate {
+    fn record(&mut self, began: Instant, dropped_values: usize) {
+        self.cost = began.elapsed().as_secs_f64() / dropped_values as f64;
+        self.backoff = if self.cost < SECONDS_PER_VALUE {
+            0
+        } else {
+            MAX_BACKOFF_BATCHES.min(BACKOFF_FACTOR * self.backoff + 1)
+        };
+        self.batches_to_skip = self.backoff;
     }
 }

@@ -6,7 +6,7 @@ use datafusion::arrow::array::{Array, AsArray, BooleanArray};
 use datafusion::arrow::compute::{filter, is_null, take};
 use datafusion::common::runtime::SpawnedTask;
 use futures::stream::BoxStream;
-use futures::{Stream, StreamExt, stream};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use mct_common::bounds::ColumnBounds;
 use mct_common::error::Result;
@@ -113,15 +113,14 @@ impl Fetcher {
         match &self.scan.inventory {
             Inventory::Files(lists) => stream::iter(lists.clone()).map(Ok).scan(0, listed).boxed(),
             Inventory::Listed(listing) => pages_of(Arc::clone(listing)).scan(0, listed).boxed(),
-            Inventory::Unlisted(part) => {
-                use futures::TryStreamExt;
-                let (scan, part) = (Arc::clone(&self.scan), part.clone());
-                let listing = async move {
-                    Ok::<_, mct_common::error::Error>(pages_of(Arc::new(
-                        list_part(&scan, part).await?,
-                    )))
+            Inventory::Unlisted(parts) => {
+                let scan = Arc::clone(&self.scan);
+                let list = move |part| {
+                    let scan = Arc::clone(&scan);
+                    async move { list_part(&scan, part).await.map(Arc::new).map(pages_of) }
                 };
-                stream::once(listing).try_flatten().scan(0, listed).boxed()
+                let pages = stream::iter(parts.clone()).then(list).try_flatten();
+                pages.scan(0, listed).boxed()
             }
             Inventory::Cached { chunks, .. } => {
                 let slices = chunks

@@ -4,20 +4,24 @@ use std::fmt;
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
-use datafusion::common::{Result, Statistics};
+use datafusion::common::{Constraints, DataFusionError, Result, Statistics, internal_err};
 use datafusion::config::ConfigOptions;
 use datafusion::datasource::source::{DataSource, DataSourceExec};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::projection::ProjectionExprs;
 use datafusion::physical_expr::utils::reassign_expr_columns;
-use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr, ScalarFunctionExpr};
+use datafusion::physical_expr::{
+    EquivalenceProperties, LexOrdering, PhysicalExpr, PhysicalSortExpr, ScalarFunctionExpr,
+};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::filter_pushdown::{FilterPushdownPropagation, PushedDown};
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan, Partitioning};
-use futures::{StreamExt, stream};
+use datafusion::physical_plan::{
+    DisplayFormatType, ExecutionPlan, Partitioning, SortOrderPushdownResult,
+};
+use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use mct_common::statement::StatementState;
 use parking_lot::Mutex;
@@ -25,6 +29,7 @@ use parking_lot::Mutex;
 use super::fetcher::Fetcher;
 use super::metrics::ScanMetrics;
 use super::reader::{Reader, Run};
+use super::sorted::merge_files;
 use super::{Output, Scan};
 
 /// What planning found out, beyond the scan itself.
@@ -35,12 +40,27 @@ pub struct Planned {
     pub files_considered: u64,
     pub skipped_by_partition: u64,
     pub skipped_by_statistics: u64,
+    /// Whether workers may divide the scan, which would undo any order.
+    pub may_spread: bool,
     /// Keeps the statement on one snapshot.
     pub _statement: Option<Arc<StatementState>>,
 }
 
+/// How a scan's partitions share its files.
+#[derive(Debug, Clone)]
+pub enum Sharing {
+    /// Each takes whatever has been read. That is the fastest, but all of them must run in one process.
+    Pooled,
+    /// Each has a fixed part, and may run anywhere.
+    Fixed,
+    /// Each has a fixed part, and gives its rows in this order.
+    Sorted(LexOrdering),
+}
+
+/// The `DataSource` of every scan.
 pub struct ScanSource {
     pub scan: Arc<Scan>,
+    pub sharing: Sharing,
     /// Evaluated on the scan's output. Only `input_file_name()` brings one here.
     pub projection: Option<ProjectionExprs>,
     schema: datafusion::arrow::datatypes::SchemaRef,
@@ -67,18 +87,13 @@ impl Scan {
 
 impl ScanSource {
     pub fn new(scan: Scan, statistics: Statistics, planned: Planned) -> Self {
-        let (schema, scan, statistics, planned) = (
-            scan.schema(),
-            Arc::new(scan),
-            Arc::new(statistics),
-            Arc::new(planned),
-        );
         Self {
-            scan,
+            schema: scan.schema(),
+            scan: Arc::new(scan),
+            sharing: Sharing::Pooled,
             projection: None,
-            schema,
-            statistics,
-            planned,
+            statistics: Arc::new(statistics),
+            planned: Arc::new(planned),
             metrics: ExecutionPlanMetricsSet::new(),
             joining: Mutex::default(),
         }
@@ -88,6 +103,7 @@ impl ScanSource {
     pub fn with_scan(&self, scan: Scan) -> Self {
         Self {
             scan: Arc::new(scan),
+            sharing: self.sharing.clone(),
             projection: self.projection.clone(),
             schema: Arc::clone(&self.schema),
             statistics: Arc::clone(&self.statistics),
@@ -107,35 +123,96 @@ impl ScanSource {
         Ok(self)
     }
 
+    /// Adds what planning has counted to the metrics.
+    fn count_planned(&self) {
+        let metrics = ScanMetrics::new(&self.metrics);
+        metrics
+            .considered
+            .add(self.planned.files_considered as usize);
+        metrics
+            .skipped_by_partition
+            .add(self.planned.skipped_by_partition as usize);
+        metrics
+            .skipped_by_statistics
+            .add(self.planned.skipped_by_statistics as usize);
+    }
+
+    fn start_run(&self, scan: Arc<Scan>, context: &TaskContext) -> Result<Arc<Run>> {
+        let fetcher = Fetcher::new(scan, ScanMetrics::new(&self.metrics), context)?;
+        Ok(Arc::new(Run::new(fetcher)))
+    }
+
     /// Partitions share one run. A partition that opens a second time starts another.
-    fn join(&self, partition: usize, context: &TaskContext) -> Result<Arc<Run>> {
+    fn join_run(&self, partition: usize, context: &TaskContext) -> Result<Arc<Run>> {
         let mut joining = self.joining.lock();
         let (run, mut joined) = match joining.take().filter(|(_, joined)| !joined[partition]) {
             Some(current) => current,
-            None => {
-                let metrics = ScanMetrics::new(&self.metrics);
-                metrics
-                    .considered
-                    .add(self.planned.files_considered as usize);
-                metrics
-                    .skipped_by_partition
-                    .add(self.planned.skipped_by_partition as usize);
-                metrics
-                    .skipped_by_statistics
-                    .add(self.planned.skipped_by_statistics as usize);
-                (
-                    Arc::new(Run::new(Fetcher::new(
-                        Arc::clone(&self.scan),
-                        metrics,
-                        context,
-                    )?)),
-                    vec![false; self.scan.partitions],
-                )
-            }
+            None => (
+                self.start_run(Arc::clone(&self.scan), context)?,
+                vec![false; self.scan.partitions],
+            ),
         };
         joined[partition] = true;
         *joining = joined.contains(&false).then(|| (Arc::clone(&run), joined));
         Ok(run)
+    }
+
+    /// One partition's rows, before any projection.
+    fn read(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        let run = match &self.sharing {
+            Sharing::Pooled => self.join_run(partition, &context)?,
+            Sharing::Fixed => {
+                let part = self
+                    .scan
+                    .divide(self.scan.partitions)?
+                    .swap_remove(partition);
+                self.start_run(
+                    Arc::new(Scan {
+                        partitions: 1,
+                        ..part
+                    }),
+                    &context,
+                )?
+            }
+            Sharing::Sorted(ordering) => {
+                let scan = Arc::clone(&self.scan);
+                let merging = merge_files(
+                    scan,
+                    ordering.clone(),
+                    partition,
+                    self.metrics.clone(),
+                    context,
+                );
+                let batches = stream::once(merging)
+                    .err_into::<DataFusionError>()
+                    .try_flatten();
+                return Ok(Box::pin(RecordBatchStreamAdapter::new(
+                    self.scan.schema(),
+                    batches,
+                )));
+            }
+        };
+        Ok(Reader::new(run, BaselineMetrics::new(&self.metrics, partition)).into_stream())
+    }
+
+    /// The table's constraints that hold for the output.
+    fn constraints(&self) -> Option<Constraints> {
+        let arrow = self
+            .scan
+            .dataset
+            .definition
+            .arrow
+            .as_ref()
+            .filter(|_| self.projection.is_none())?;
+        let columns = self.scan.outputs.iter().map_while(|output| match output {
+            Output::Column(index) => Some(*index),
+            _ => None,
+        });
+        arrow.constraints().project(&columns.collect_vec())
     }
 }
 
@@ -145,25 +222,24 @@ impl DataSource for ScanSource {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let reader = Reader::new(
-            self.join(partition, &context)?,
-            BaselineMetrics::new(&self.metrics, partition),
-        );
-        let projector = self
-            .projection
-            .as_ref()
-            .map(|projection| projection.make_projector(&self.scan.schema()))
-            .transpose()?;
-        let batches = stream::try_unfold(reader, |mut reader| async move {
-            Ok(reader.next().await?.map(|batch| (batch, reader)))
-        });
-        let batches = batches.map(move |batch: Result<_>| match &projector {
-            Some(projector) => projector.project_batch(&batch?),
-            None => batch,
-        });
+        if partition >= self.scan.partitions {
+            return internal_err!(
+                "a scan of {} has no partition {partition}",
+                self.scan.dataset.name
+            );
+        }
+        if partition == 0 {
+            self.count_planned();
+        }
+        let batches = self.read(partition, context)?;
+        let Some(projection) = &self.projection else {
+            return Ok(batches);
+        };
+        let projector = projection.make_projector(&self.scan.schema())?;
+        let projected = batches.map(move |batch| projector.project_batch(&batch?));
         Ok(Box::pin(RecordBatchStreamAdapter::new(
             Arc::clone(&self.schema),
-            batches,
+            projected,
         )))
     }
 
@@ -195,6 +271,9 @@ impl DataSource for ScanSource {
                 (!predicates.is_empty()).then(|| (name, list(predicates.iter().join(", ")))),
             );
         }
+        if let Sharing::Sorted(ordering) = &self.sharing {
+            facts.push(("output_ordering", list(ordering.to_string())));
+        }
         let separator = if format == DisplayFormatType::TreeRender {
             "\n"
         } else {
@@ -215,7 +294,40 @@ impl DataSource for ScanSource {
     }
 
     fn eq_properties(&self) -> EquivalenceProperties {
-        EquivalenceProperties::new(Arc::clone(&self.schema))
+        let mut properties = EquivalenceProperties::new(Arc::clone(&self.schema));
+        if let Sharing::Sorted(ordering) = &self.sharing {
+            properties.add_ordering(ordering.clone());
+        }
+        properties.with_constraints(self.constraints().unwrap_or_default())
+    }
+
+    /// The declared order is given only to a query that asks for it, since the pooled scan is faster.
+    fn try_pushdown_sort(
+        &self,
+        order: &[PhysicalSortExpr],
+    ) -> Result<SortOrderPushdownResult<Arc<dyn DataSource>>> {
+        let (Some(arrow), Some(wanted)) = (
+            &self.scan.dataset.definition.arrow,
+            LexOrdering::new(order.to_vec()),
+        ) else {
+            return Ok(SortOrderPushdownResult::Unsupported);
+        };
+        let of_files = EquivalenceProperties::new_with_orderings(
+            Arc::clone(&self.schema),
+            arrow.orderings(&self.schema),
+        );
+        let can_merge =
+            self.scan.can_merge_files() && self.projection.is_none() && !self.planned.may_spread;
+        if !can_merge || !of_files.ordering_satisfy(wanted.clone())? {
+            return Ok(SortOrderPushdownResult::Unsupported);
+        }
+        let sorted = Self {
+            sharing: Sharing::Sorted(wanted),
+            ..self.with_scan(Scan::clone(&self.scan))
+        };
+        Ok(SortOrderPushdownResult::Exact {
+            inner: Arc::new(sorted),
+        })
     }
 
     fn partition_statistics(&self, partition: Option<usize>) -> Result<Arc<Statistics>> {
@@ -251,6 +363,10 @@ impl DataSource for ScanSource {
             expr.exists(|inner| Ok(is_file_name(inner)))
                 .unwrap_or(false)
         }) {
+            return Ok(None);
+        }
+        // The ordering is in terms of the output as it is.
+        if matches!(self.sharing, Sharing::Sorted(_)) {
             return Ok(None);
         }
         let mut scan = Scan::clone(&self.scan);
@@ -289,10 +405,8 @@ impl DataSource for ScanSource {
             .into_iter()
             .filter(|filter| self.projection.is_none() && !is_volatile(filter))
         {
-            let hint = reassign_expr_columns(filter, &scan.dataset.schema)?;
-            if !scan.filter.hints.contains(&hint) {
-                scan.filter.hints.push(hint);
-            }
+            scan.filter
+                .add_hint(reassign_expr_columns(filter, &scan.dataset.schema)?);
         }
         if scan.filter.hints.len() == self.scan.filter.hints.len() {
             return Ok(unanswered);

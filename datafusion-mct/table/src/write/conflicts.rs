@@ -13,7 +13,7 @@ use crate::dataset::{Dataset, Read, Reads, Seen};
 pub(super) async fn check_table_is_unchanged(dataset: &Dataset) -> Result<()> {
     let current = dataset.stored_definition().await?;
     if current.files().fingerprint()? != dataset.definition.files().fingerprint()?
-        || current.cache_options()?.is_some()
+        || current.cache_options()?.is_some() != dataset.cache.is_some()
     {
         bail!(
             Conflict,

@@ -134,12 +134,25 @@ impl Files {
             .await
     }
 
+    /// The format's usual extension, unless the table would then leave its own files out.
+    fn extension(&self) -> String {
+        let usual = &self.plan.extension;
+        match &self.dataset.definition.arrow {
+            Some(arrow) if !format!(".{usual}").ends_with(&arrow.file_rules.extension) => arrow
+                .file_rules
+                .extension
+                .trim_start_matches('.')
+                .to_owned(),
+            _ => usual.clone(),
+        }
+    }
+
     fn open(&self, folder: &str) -> Result<OpenFile> {
         let number = self.first_number + self.started.fetch_add(1, Ordering::Relaxed);
         let name = number.to_string();
         let key = format!(
             "{folder}{}",
-            file_name_of_write(&self.write_id, number, &self.plan.extension)
+            file_name_of_write(&self.write_id, number, &self.extension())
         );
         let upload = self.staging.claim().upload(&name, self.writing.clone())?;
         let staged = StagedFile {

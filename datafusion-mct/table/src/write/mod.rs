@@ -57,7 +57,8 @@ pub struct Receipt {
 }
 
 pub fn check_writable(dataset: &Dataset) -> Result<()> {
-    if dataset.cache.is_some() {
+    // A table that stands alone refreshes its cache after each write.
+    if dataset.cache.is_some() && dataset.owner.is_some() {
         bail!(
             Invalid,
             "{} is a cached table, which is read-only. Write through a plain table on the same location, then refresh it",
@@ -128,6 +129,15 @@ impl Staged {
             self.clean().await;
         }
         written
+    }
+
+    /// The folders of the partitions that it changes.
+    pub fn partition_folders(&self) -> HashSet<String> {
+        let written = self
+            .files
+            .iter()
+            .map(|file| self.dataset.layout.folder_of(&file.key).to_owned());
+        written.chain(self.replaced.iter().cloned()).collect()
     }
 
     pub fn replaces_files(&self) -> bool {

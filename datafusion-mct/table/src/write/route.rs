@@ -13,8 +13,8 @@ use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt32Typ
 use datafusion::arrow::row::{RowConverter, SortField};
 use datafusion::common::runtime::{JoinSet, SpawnedTask};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::PhysicalSortExpr;
 use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
@@ -289,8 +289,17 @@ impl Router {
             self.overflow_schema.field(last).name(),
             last,
         )));
+        let mut ordering = LexOrdering::from([by_number]);
+        // Sorting by partition would otherwise undo the order that each file must have.
+        ordering.extend(
+            self.files
+                .dataset
+                .order_within_files()
+                .into_iter()
+                .flatten(),
+        );
         let mut sorted = SortExec::new(
-            [by_number].into(),
+            ordering,
             BufferSource::of(vec![buffer], &self.overflow_schema, None, 1)?,
         )
         .execute(0, context)?;

@@ -6,7 +6,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use mct_common::error::{Result, bail};
 use mct_formats::{HEAD_BYTES, Resemblance};
-use mct_manifest::layout::{Layout, write_of};
+use mct_manifest::layout::write_of;
 use mct_storage::{FileList, FileRef, ListRequest, Location, Overlap};
 
 use crate::dataset::Dataset;
@@ -84,7 +84,7 @@ async fn check_other_tables(dataset: &Dataset, files: &[FileList]) -> Result<()>
         let Some(overlap) = Location::parse(location)?.overlap(&dataset.location) else {
             continue;
         };
-        let layout = Layout::new(other.files())?;
+        let layout = other.layout()?;
         if overlap.is_same_folder() && layout.has_same_folders(&dataset.layout) {
             continue;
         }
