@@ -9,3 +9,7 @@ pub use mock::{Behaviour, Dialect, Latency, Mishap, MockStore, Operation, Reques
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/library.md")]
 struct LibraryPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/provider.md")]
+struct ProviderPage;
