@@ -38,13 +38,6 @@ fn modified_in_etag(etag: &str) -> Option<i64> {
     Some(u64::from_str_radix(modified, 16).ok()? as i64)
 }
 
-pub fn content_tag(etag: &str) -> &str {
-    match (modified_in_etag(etag), etag.split_once('-')) {
-        (Some(_), Some((modified, _))) => modified,
-        _ => etag,
-    }
-}
-
 fn nanos(seconds: i64, nanos: i64) -> i64 {
     seconds.wrapping_mul(NANOS_PER_SECOND).wrapping_add(nanos)
 }

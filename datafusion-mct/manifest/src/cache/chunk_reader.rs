@@ -191,7 +191,7 @@ impl Manifest {
 
     /// How many slices are worth reading at once.
     pub fn read_ahead(&self) -> usize {
-        if self.log.folder().is_local() { 3 } else { 16 }
+        self.log.folder().cost().metadata_reads_in_flight
     }
 
     /// The slices of the chunks in turn, read ahead on other threads.

@@ -7,7 +7,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use mct_common::error::{Result, bail};
 use mct_common::version::FORMAT_VERSION;
 
-use super::log::Appended;
+use super::log::AppendOutcome;
 use super::{CHUNKS, COPIES, Changes, Chunk, CopySet, Manifest, Operation, Snapshot};
 
 /// A change to the snapshot that it was worked out from.
@@ -125,7 +125,7 @@ impl Manifest {
             ..Default::default()
         });
         match self.log.append(None, &first).await? {
-            Appended::Yes => Ok(first),
+            AppendOutcome::Committed => Ok(first),
             _ => self.latest_existing().await,
         }
     }
@@ -151,11 +151,11 @@ impl Manifest {
             };
             let next = Arc::new(edit.apply(&latest, self.host.now()));
             match self.log.append(Some(&latest), &next).await? {
-                Appended::Yes => return Ok(Some(next)),
-                Appended::Taken => {}
+                AppendOutcome::Committed => return Ok(Some(next)),
+                AppendOutcome::Taken => {}
                 // An expiry may have read the commit and deleted its files, so they can't be committed again.
-                Appended::Expired if edit.is_refresh() => return Ok(None),
-                Appended::Expired => {
+                AppendOutcome::Expired if edit.is_refresh() => return Ok(None),
+                AppendOutcome::Expired => {
                     bail!(
                         Conflict,
                         "the cache's snapshots were expired while this change was committed. Run it again"

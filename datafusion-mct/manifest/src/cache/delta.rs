@@ -1,6 +1,13 @@
 //! Commits and checkpoints, as the Delta protocol defines them.
 //!
-//! A cache uses only version 1 of the reader protocol: no partitions, deletion vectors or column mapping.
+//! A cache needs only version 1 of the reader protocol: it has no partitions, deletion vectors or
+//! column mapping. This library never replays the log. It reads the [`Snapshot`] in one commit's
+//! first line, and all the other actions, and the checkpoints, are for other Delta readers.
+//!
+//! Two things that the protocol describes are left out:
+//! - `_last_checkpoint`, which is only a hint. Readers find checkpoints by listing.
+//! - Tombstones in checkpoints, which only VACUUM needs. Expiry deletes a cache's old files, and no
+//!   other tool may write to it.
 
 use std::sync::Arc;
 
@@ -10,46 +17,64 @@ use datafusion::arrow::json::ReaderBuilder;
 use datafusion::parquet::arrow::ArrowWriter;
 use mct_common::error::{Result, bail};
 use mct_common::version::{FORMAT_VERSION, check_format_version};
+use mct_storage::{EntryName, LogNaming};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::{Chunk, Operation, Snapshot};
+use super::{Chunk, Snapshot};
 
-/// The columns that other Delta readers see: each one's name, Delta type and nullability.
-const COLUMNS: [(&str, &str, bool); 6] = [
-    ("key", "string", false),
-    ("size", "long", false),
-    ("type", "string", true),
-    ("last_modified", "timestamp", true),
-    ("storage_class", "string", true),
-    ("etag", "string", true),
-];
+/// The log's folder, below the Delta table's.
+pub(super) const LOG_FOLDER: &str = "_delta_log";
 
-pub(super) fn commit_name(version: u64) -> String {
-    format!("{version:020}.json")
+pub(super) const COMMIT_NAMING: LogNaming = LogNaming {
+    digits: 20,
+    suffix: ".json",
+};
+
+pub(super) fn checkpoint_name(version: u64) -> EntryName {
+    EntryName {
+        number: version,
+        suffix: ".checkpoint.parquet".into(),
+    }
 }
 
-pub(super) fn checkpoint_name(version: u64) -> String {
-    format!("{version:020}.checkpoint.parquet")
+/// The columns that other Delta readers see, which are those of `FileList::schema`.
+fn table_schema() -> Value {
+    let required = |name: &str, kind: &str| column(name, kind, false);
+    let optional = |name: &str, kind: &str| column(name, kind, true);
+    let fields = [
+        required("key", "string"),
+        required("size", "long"),
+        optional("type", "string"),
+        optional("last_modified", "timestamp"),
+        optional("storage_class", "string"),
+        optional("etag", "string"),
+    ];
+    json!({"type": "struct", "fields": fields})
+}
+
+fn column(name: &str, kind: &str, nullable: bool) -> Value {
+    json!({"name": name, "type": kind, "nullable": nullable, "metadata": {}})
 }
 
 /// The actions that make the table. They are the same whenever they are made.
 fn table_actions(table_id: &str) -> [Value; 2] {
-    let fields = COLUMNS.map(|(name, kind, nullable)| json!({"name": name, "type": kind, "nullable": nullable, "metadata": {}}));
     let metadata = json!({
         "id": table_id,
         "format": {"provider": "parquet", "options": {}},
-        "schemaString": json!({"type": "struct", "fields": fields}).to_string(),
+        "schemaString": table_schema().to_string(),
         "partitionColumns": [],
         "configuration": {},
     });
+    // Writer version 2 is the first that knows columns which can't be null.
     [
         json!({"protocol": {"minReaderVersion": 1, "minWriterVersion": 2}}),
         json!({"metaData": metadata}),
     ]
 }
 
+/// A chunk's name is hexadecimal, so it needs none of the percent-encoding that a `path` has.
 fn add_action(chunk: &Chunk, snapshot: &Snapshot, data_change: bool) -> Value {
     let stats = json!({
         "numRecords": chunk.files,
@@ -74,11 +99,8 @@ pub(super) fn encode_commit(
     snapshot: &Snapshot,
 ) -> Result<Bytes> {
     let time = snapshot.committed_at.timestamp_millis();
-    let is_refresh = matches!(
-        snapshot.operation,
-        Operation::Refresh | Operation::RefreshPartition
-    );
-    let data_change = before.is_none() || is_refresh;
+    // Other operations rewrite chunks without changing the columns that other readers see.
+    let data_change = before.is_none() || snapshot.operation.is_refresh();
     let mut actions = vec![json!({"commitInfo": {
         "timestamp": time,
         "operation": snapshot.operation.name().to_uppercase().replace('_', " "),
@@ -90,7 +112,11 @@ pub(super) fn encode_commit(
     }
     for chunk in before.iter().flat_map(|before| &before.chunks) {
         if !snapshot.holds(chunk) {
-            actions.push(json!({"remove": {"path": chunk.name, "dataChange": data_change, "deletionTimestamp": time}}));
+            actions.push(json!({"remove": {
+                "path": chunk.name,
+                "dataChange": data_change,
+                "deletionTimestamp": time,
+            }}));
         }
     }
     for chunk in &snapshot.chunks {
@@ -102,6 +128,7 @@ pub(super) fn encode_commit(
     Ok(lines.join("\n").into())
 }
 
+/// The snapshot in a commit's first line.
 pub(super) fn decode_commit(commit: &[u8]) -> Result<Snapshot> {
     #[derive(Deserialize)]
     struct Line<'a> {
@@ -120,16 +147,22 @@ pub(super) fn decode_commit(commit: &[u8]) -> Result<Snapshot> {
     let Some(snapshot) = first.and_then(|line| line.info?.mct) else {
         bail!(
             BadData,
-            "another tool wrote this commit, and a cache must only be read from outside. Drop the table and create it again"
+            "another tool wrote this commit, and a cache must only be read from outside. \
+             Drop the table and create it again"
         );
     };
     match serde_json::from_str::<Snapshot>(snapshot.get()) {
         Ok(parsed) if parsed.format_version <= FORMAT_VERSION => Ok(parsed),
-        outcome => check_format_version(snapshot.get().as_bytes()).and(Ok(outcome?)),
+        outcome => {
+            // A newer format may not parse, and its version is then the more useful message.
+            check_format_version(snapshot.get().as_bytes())?;
+            Ok(outcome?)
+        }
     }
 }
 
-/// A checkpoint, which lets other Delta readers do without the commits before it. It has one action in each row.
+/// A checkpoint, which lets other Delta readers do without the commits before it.
+/// It has one action in each row.
 pub(super) fn encode_checkpoint(table_id: &str, snapshot: &Snapshot) -> Result<Bytes> {
     let adds = snapshot
         .chunks
@@ -148,6 +181,7 @@ pub(super) fn encode_checkpoint(table_id: &str, snapshot: &Snapshot) -> Result<B
     Ok(writer.into_inner()?.into())
 }
 
+/// One column for each kind of action, with the fields that protocol version 1 gives it.
 fn checkpoint_schema() -> Schema {
     use DataType::{Boolean, Int32, Int64, Utf8};
     let required = |name: &str, data_type| Field::new(name, data_type, false);
@@ -210,4 +244,32 @@ fn checkpoint_schema() -> Schema {
             .map(|(name, fields)| Field::new_struct(name, fields, true))
             .to_vec(),
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use mct_common::error::ErrorKind;
+    use mct_storage::FileList;
+
+    use super::*;
+
+    #[test]
+    fn the_delta_schema_has_a_listings_columns() {
+        let theirs = table_schema();
+        let theirs = theirs["fields"].as_array().unwrap();
+        let ours = FileList::schema();
+        assert_eq!(theirs.len(), ours.fields().len());
+        for (theirs, ours) in theirs.iter().zip(ours.fields()) {
+            assert_eq!(theirs["name"], **ours.name());
+            assert_eq!(theirs["nullable"], ours.is_nullable());
+        }
+    }
+
+    #[test]
+    fn a_newer_format_is_refused_by_its_version_even_if_it_does_not_parse() {
+        let commit = br#"{"commitInfo":{"mct":{"format_version":999}}}"#;
+        let error = decode_commit(commit).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Invalid);
+        assert!(error.to_string().contains("version 999"), "{error}");
+    }
 }

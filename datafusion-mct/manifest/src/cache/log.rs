@@ -1,41 +1,54 @@
-//! Finds and reads a cache's commits.
+//! Finds, reads and appends a cache's commits.
+//!
+//! The commits are a Delta log, and a [`NumberedLog`] whose numbers are the versions. Expiry deletes
+//! them oldest first, and never deletes the latest. `time_travel` has the look-ups of old versions.
 
 use std::sync::Arc;
 
-use chrono::{DateTime, Utc};
 use futures::stream::BoxStream;
-use futures::{StreamExt, stream};
-use mct_common::error::{Result, bail, error};
-use mct_storage::{FileList, Folder, KeyRange, ListRequest};
+use futures::{StreamExt, future, stream};
+use mct_common::error::{Result, bail};
+use mct_storage::{EntryName, Folder, NumberedLog};
 use parking_lot::Mutex;
 
 use super::Snapshot;
-use super::delta::{checkpoint_name, commit_name, decode_commit, encode_checkpoint, encode_commit};
+use super::delta::{
+    COMMIT_NAMING, LOG_FOLDER, checkpoint_name, decode_commit, encode_checkpoint, encode_commit,
+};
 
-/// The Delta table, under the cache's folder.
+/// The Delta table, below the cache's folder.
 pub const CHUNKS: &str = "manifest";
-/// Beside it, where no Delta tool takes them for strays.
+/// The compacted copies. They are beside the Delta table, so that no Delta tool vacuums them.
 pub const COPIES: &str = "copies";
-/// Holds a recent version, to start the search for the latest from.
+/// Holds a recent version, from which the search for the latest starts.
 const HINT: &str = "latest";
-/// Holds the oldest version that may be queried. Older ones linger for the grace period.
+/// Holds the oldest version that may be queried. Older ones stay for the grace period.
 const HORIZON: &str = "oldest";
+
+/// Other Delta readers replay at most this many commits.
 const COMMITS_PER_CHECKPOINT: u64 = 50;
+/// A hint costs a request to write, and one that is a few versions old is just as good.
+const COMMITS_PER_HINT: u64 = 8;
+/// Only a store that lists files and doesn't return them makes a search fail this often.
+const MAX_SEARCHES: usize = 100;
+const CONCURRENT_READS: usize = 32;
 
 /// What became of a commit.
-pub(super) enum Appended {
-    Yes,
+pub(super) enum AppendOutcome {
+    Committed,
     /// Another writer has the version.
     Taken,
     /// The version has expired. It may have been another writer's, whose file had been deleted.
     Expired,
 }
 
+/// One cache's commits.
 #[derive(Debug)]
 pub struct Log {
     table_id: String,
     folder: Folder,
-    commits: Folder,
+    commits: NumberedLog,
+    /// The latest snapshot that this process has seen, which needn't be read again.
     last_seen: Mutex<Option<Arc<Snapshot>>>,
 }
 
@@ -43,31 +56,37 @@ impl Log {
     pub fn new(table_id: &str, folder: Folder) -> Self {
         Self {
             table_id: table_id.into(),
-            commits: folder.child(CHUNKS).child("_delta_log"),
+            commits: NumberedLog::new(folder.child(CHUNKS).child(LOG_FOLDER), COMMIT_NAMING),
             folder,
             last_seen: Mutex::default(),
         }
     }
 
-    /// Holds all of the cache.
+    /// The folder that holds all of the cache.
     pub fn folder(&self) -> &Folder {
         &self.folder
     }
 
-    async fn number_in(&self, key: &str) -> Result<Option<u64>> {
-        Ok(self
-            .folder
-            .get(key)
-            .await?
-            .and_then(|text| str::from_utf8(&text).ok()?.trim().parse().ok()))
+    /// The version in the hint or the horizon, or 0 if the file is absent or damaged.
+    async fn read_version_file(&self, key: &str) -> Result<u64> {
+        let content = self.folder.get(key).await?.unwrap_or_default();
+        let text = str::from_utf8(&content).unwrap_or_default();
+        Ok(text.trim().parse().unwrap_or(0))
+    }
+
+    /// The oldest version that may be queried.
+    pub async fn horizon(&self) -> Result<u64> {
+        self.read_version_file(HORIZON).await
+    }
+
+    pub async fn set_horizon(&self, version: u64) -> Result<()> {
+        self.folder.put(HORIZON, version.to_string().into()).await
     }
 
     fn remember(&self, snapshot: &Arc<Snapshot>) {
         let mut last_seen = self.last_seen.lock();
-        if last_seen
-            .as_ref()
-            .is_none_or(|last| last.version < snapshot.version)
-        {
+        let last_version = last_seen.as_ref().map(|last| last.version);
+        if last_version < Some(snapshot.version) {
             *last_seen = Some(Arc::clone(snapshot));
         }
     }
@@ -77,23 +96,27 @@ impl Log {
         let last_seen = self.last_seen.lock().clone();
         let mut from = match &last_seen {
             Some(snapshot) => snapshot.version,
-            None => self.number_in(HINT).await?.unwrap_or(0),
+            None => self.read_version_file(HINT).await?,
         };
-        // The latest commit is never deleted, so one that has gone by the time it is read has a successor.
-        for _ in 0..100 {
-            let Some(version) = self.last_version(from).await? else {
-                if std::mem::take(&mut from) > 0 {
+        for _ in 0..MAX_SEARCHES {
+            let version = match self.last_version(from).await? {
+                Some(version) => version,
+                // The starting point was ahead of the log, as after a restore from a backup.
+                None if from > 0 => {
+                    from = 0;
                     continue;
                 }
-                *self.last_seen.lock() = None;
-                return Ok(None);
+                None => {
+                    *self.last_seen.lock() = None;
+                    return Ok(None);
+                }
             };
-            if let Some(snapshot) = last_seen
-                .as_ref()
-                .filter(|snapshot| snapshot.version == version)
+            if let Some(snapshot) = &last_seen
+                && snapshot.version == version
             {
-                return Ok(Some(Arc::clone(snapshot)));
+                return Ok(last_seen);
             }
+            // A commit that has gone by the time it is read has a successor, so search again.
             if let Some(snapshot) = self.read(version).await? {
                 self.remember(&snapshot);
                 return Ok(Some(snapshot));
@@ -102,58 +125,40 @@ impl Log {
         bail!(
             Storage,
             "{} lists commits that can't be read",
-            self.commits.location()
+            self.commits.folder().location()
         )
     }
 
     async fn last_version(&self, from: u64) -> Result<Option<u64>> {
-        // A disk can't start a listing at a name. There, commits are deleted oldest first,
-        // so one that still exists after its successor didn't is the latest, unless a stalled writer made it again.
-        if self.commits.is_local() {
-            let exists = |version| self.commits.exists_on_disk(&commit_name(version));
-            let last = (from..)
-                .find(|version| !exists(version + 1))
-                .unwrap_or(from);
-            if exists(last) && last >= self.horizon().await? {
-                return Ok(Some(last));
-            }
+        // Commits are deleted oldest first, so one without a successor is the latest. The exception
+        // is an expired version that a stalled writer has made again, and that is below the horizon.
+        if let Some(last) = self.commits.last_on_disk(from)
+            && last >= self.horizon().await?
+        {
+            return Ok(Some(last));
         }
         Ok(self.versions_from(from).await?.last().copied())
     }
 
-    /// The log's files, from those of one version on.
-    pub async fn files_from(&self, version: u64) -> Result<Vec<FileList>> {
-        let range = KeyRange {
-            after: Some(format!("{version:020}")),
-            through: None,
-        };
-        self.commits
-            .list_all(ListRequest {
-                range,
-                ..ListRequest::default()
-            })
-            .await
-    }
-
-    /// The versions whose commits exist, oldest first.
+    /// The versions from this one on whose commits exist, oldest first.
     pub async fn versions_from(&self, version: u64) -> Result<Vec<u64>> {
-        let pages = self.files_from(version).await?;
-        Ok(pages
+        let entries = self.commits.list_from(version).await?;
+        let versions = entries
             .iter()
-            .flat_map(FileList::keys)
-            .filter_map(|name| name.strip_suffix(".json")?.parse().ok())
-            .collect())
+            .filter_map(|entry| COMMIT_NAMING.number_of(&entry.name));
+        Ok(versions.collect())
     }
 
+    /// `None` if the version's commit doesn't exist.
     pub async fn read(&self, version: u64) -> Result<Option<Arc<Snapshot>>> {
-        let name = commit_name(version);
-        let decoded = self
-            .commits
-            .get(&name)
-            .await?
-            .map(|commit| decode_commit(&commit).map(Arc::new))
-            .transpose();
-        decoded.map_err(|error| error.about(self.commits.location().file(&name)))
+        let name = COMMIT_NAMING.entry(version);
+        let Some(commit) = self.commits.read(&name).await? else {
+            return Ok(None);
+        };
+        match decode_commit(&commit) {
+            Ok(snapshot) => Ok(Some(Arc::new(snapshot))),
+            Err(error) => Err(error.about(self.commits.file_name(&name))),
+        }
     }
 
     /// Those of the versions that still exist, in the order given.
@@ -168,78 +173,9 @@ impl Log {
         };
         stream::iter(versions)
             .map(read)
-            .buffered(32)
-            .filter_map(|found| std::future::ready(found.transpose()))
+            .buffered(CONCURRENT_READS)
+            .filter_map(|found| future::ready(found.transpose()))
             .boxed()
-    }
-
-    /// The versions that may be queried, oldest first.
-    pub async fn live_versions(&self) -> Result<Vec<u64>> {
-        self.versions_from(self.horizon().await?).await
-    }
-
-    pub async fn horizon(&self) -> Result<u64> {
-        Ok(self.number_in(HORIZON).await?.unwrap_or(0))
-    }
-
-    pub async fn set_horizon(&self, version: u64) -> Result<()> {
-        self.folder.put(HORIZON, version.to_string().into()).await
-    }
-
-    /// The last of `versions` that was committed by `time`, and so was current then.
-    pub async fn current_at(&self, versions: &[u64], time: DateTime<Utc>) -> Result<Option<u64>> {
-        let (mut low, mut high) = (0, versions.len());
-        while low < high {
-            let middle = low.midpoint(high);
-            if self
-                .read(versions[middle])
-                .await?
-                .is_none_or(|snapshot| snapshot.committed_at <= time)
-            {
-                low = middle + 1;
-            } else {
-                high = middle;
-            }
-        }
-        Ok(low.checked_sub(1).map(|index| versions[index]))
-    }
-
-    pub async fn as_of_version(&self, version: u64) -> Result<Arc<Snapshot>> {
-        if version >= self.horizon().await?
-            && let Some(snapshot) = self.read(version).await?
-        {
-            return Ok(snapshot);
-        }
-        let live = self.live_versions().await?;
-        let (first, last) = (live.first().unwrap_or(&0), live.last().unwrap_or(&0));
-        let what = if version < *first {
-            "has expired"
-        } else {
-            "does not exist"
-        };
-        bail!(
-            NotFound,
-            "version {version} {what}. The cache has versions {first} to {last}"
-        )
-    }
-
-    pub async fn as_of_time(&self, time: DateTime<Utc>) -> Result<Arc<Snapshot>> {
-        let live = self.live_versions().await?;
-        if let Some(version) = self.current_at(&live, time).await? {
-            return self.as_of_version(version).await;
-        }
-        let oldest = self
-            .as_of_version(live.first().copied().unwrap_or(0))
-            .await?;
-        let why = if oldest.version == 0 {
-            "the table did not exist yet"
-        } else {
-            "earlier ones have expired"
-        };
-        Err(error!(
-            NotFound,
-            "{time} is before the oldest snapshot, of {}: {why}", oldest.committed_at
-        ))
     }
 
     /// Commits `snapshot` after `before`.
@@ -247,90 +183,77 @@ impl Log {
         &self,
         before: Option<&Snapshot>,
         snapshot: &Arc<Snapshot>,
-    ) -> Result<Appended> {
-        let name = commit_name(snapshot.version);
-        if !self
-            .commits
-            .create(&name, encode_commit(&self.table_id, before, snapshot)?)
-            .await?
-        {
-            return Ok(Appended::Taken);
+    ) -> Result<AppendOutcome> {
+        let name = COMMIT_NAMING.entry(snapshot.version);
+        let commit = encode_commit(&self.table_id, before, snapshot)?;
+        if !self.commits.append(&name, commit).await? {
+            return Ok(AppendOutcome::Taken);
         }
         if !self.is_in_history(snapshot).await? {
-            self.commits.delete(vec![name]).await?;
-            return Ok(Appended::Expired);
+            self.commits.delete(&[name]).await?;
+            return Ok(AppendOutcome::Expired);
         }
         self.remember(snapshot);
-        // Neither is needed to read the cache, so their failure doesn't undo a commit.
-        let aids = async {
-            if snapshot.version > 0 && snapshot.version.is_multiple_of(COMMITS_PER_CHECKPOINT) {
-                self.checkpoint(snapshot).await?;
-            }
-            if snapshot.version.is_multiple_of(8) && snapshot.version > 0 {
-                self.folder
-                    .put(HINT, snapshot.version.to_string().into())
-                    .await
-            } else {
-                Ok(())
-            }
-        };
-        if let Err(error) = aids.await {
+        if let Err(error) = self.write_shortcuts(snapshot).await {
             tracing::warn!("after committing version {}: {error}", snapshot.version);
         }
-        Ok(Appended::Yes)
+        Ok(AppendOutcome::Committed)
     }
 
-    /// A create-only write also succeeds where an expiry has freed the name. The latest commit is never deleted,
-    /// so then there are later ones, which don't descend from this.
+    /// A create-only write also succeeds where an expiry has freed the name. The latest commit is
+    /// never deleted, so in that case there are later ones, which don't descend from this.
     async fn is_in_history(&self, snapshot: &Snapshot) -> Result<bool> {
         if self.versions_from(snapshot.version + 1).await?.is_empty() {
             return Ok(true);
         }
-        let next = self.read(snapshot.version + 1).await?;
-        Ok(next.is_some_and(|next| {
-            next.parent_id
-                .as_ref()
-                .is_none_or(|parent| *parent == snapshot.commit_id)
-        }))
-    }
-
-    /// Deletes every commit but the latest, so that none of them can pass for it while the cache is deleted.
-    pub async fn delete_history(&self) -> Result<()> {
-        let mut versions = self.versions_from(0).await?;
-        versions.pop();
-        self.commits
-            .delete(versions.into_iter().map(commit_name).collect())
-            .await
-    }
-
-    async fn checkpoint(&self, snapshot: &Snapshot) -> Result<()> {
-        self.commits
-            .put(
-                &checkpoint_name(snapshot.version),
-                encode_checkpoint(&self.table_id, snapshot)?,
-            )
-            .await
-    }
-
-    /// The log's files that lie before a version, oldest first.
-    pub async fn files_before(&self, version: u64) -> Result<Vec<String>> {
-        let pages = self.files_from(0).await?;
-        let is_older = |name: &&str| {
-            name.get(..20)
-                .and_then(|digits| digits.parse::<u64>().ok())
-                .is_some_and(|found| found < version)
+        let Some(next) = self.read(snapshot.version + 1).await? else {
+            return Ok(false);
         };
-        Ok(pages
-            .iter()
-            .flat_map(FileList::keys)
-            .filter(is_older)
-            .map(String::from)
-            .collect())
+        let parent = next.parent_id.as_ref();
+        Ok(parent.is_none_or(|parent| *parent == snapshot.commit_id))
     }
 
-    /// Deletes those files, leaving `oldest` readable on its own.
-    pub async fn truncate(&self, oldest: &Snapshot, files_before: Vec<String>) -> Result<()> {
-        self.checkpoint(oldest).await?;
-        self.commits.delete(files_before).await
+    /// Writes a checkpoint and a hint, if they are due. The cache can be read without either, so
+    /// their failure doesn't undo a commit.
+    async fn write_shortcuts(&self, snapshot: &Snapshot) -> Result<()> {
+        let version = snapshot.version;
+        if version == 0 {
+            return Ok(());
+        }
+        if version.is_multiple_of(COMMITS_PER_CHECKPOINT) {
+            self.write_checkpoint(snapshot).await?;
+        }
+        if version.is_multiple_of(COMMITS_PER_HINT) {
+            self.folder.put(HINT, version.to_string().into()).await?;
+        }
+        Ok(())
+    }
+
+    async fn write_checkpoint(&self, snapshot: &Snapshot) -> Result<()> {
+        let content = encode_checkpoint(&self.table_id, snapshot)?;
+        let name = checkpoint_name(snapshot.version);
+        self.commits.overwrite(&name, content).await
+    }
+
+    /// Deletes every commit but the latest, so that none of them can pass for the latest while the
+    /// cache is being deleted.
+    pub async fn delete_history(&self) -> Result<()> {
+        let versions = self.versions_from(0).await?;
+        let mut names = Vec::from_iter(versions.into_iter().map(|it| COMMIT_NAMING.entry(it)));
+        names.pop();
+        self.commits.delete(&names).await
+    }
+
+    /// The commits and checkpoints before a version, oldest first.
+    pub async fn files_before(&self, version: u64) -> Result<Vec<EntryName>> {
+        let entries = self.commits.list_from(0).await?;
+        let names = entries.into_iter().map(|entry| entry.name);
+        Ok(names.filter(|name| name.number < version).collect())
+    }
+
+    /// Deletes what [`Self::files_before`] gave, and leaves `oldest` readable by any Delta reader.
+    pub async fn truncate(&self, oldest: &Snapshot, files_before: Vec<EntryName>) -> Result<()> {
+        self.write_checkpoint(oldest).await?;
+        self.commits.delete(&files_before).await
     }
 }

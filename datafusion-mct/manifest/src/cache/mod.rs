@@ -9,6 +9,7 @@ mod delta;
 mod entries;
 mod log;
 mod snapshot;
+mod time_travel;
 
 use std::sync::Arc;
 

@@ -4,39 +4,78 @@ use std::collections::HashSet;
 
 use datafusion::arrow::array::BooleanArray;
 use mct_common::error::Result;
-use mct_storage::FileList;
+use mct_storage::{EntryName, FileList};
 
 use super::record::{Record, Replacement, Step, write_of};
 
 /// How a write ended.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Outcome {
+    /// It committed, and removed no file.
     Appended,
+    /// It committed, and removed files.
     Replaced,
+    /// Its files never counted.
     RolledBack,
 }
 
-/// All that is kept of a write that has ended.
+impl Outcome {
+    /// The stored form, which ends the name of an [`Ending`]'s file.
+    fn word(self) -> &'static str {
+        match self {
+            Self::Appended => "appended",
+            Self::Replaced => "replaced",
+            Self::RolledBack => "rolled-back",
+        }
+    }
+
+    fn from_word(word: &str) -> Option<Self> {
+        [Self::Appended, Self::Replaced, Self::RolledBack]
+            .into_iter()
+            .find(|outcome| outcome.word() == word)
+    }
+}
+
+/// All that is kept of a write that has ended. It is stored as the name of an empty file.
 #[derive(Debug, Clone)]
 pub(super) struct Ending {
-    /// Of the write's last record.
+    /// The number of the write's last record.
     pub number: u64,
     pub write: String,
     pub outcome: Outcome,
 }
 
-#[derive(Debug, Clone, Default)]
-pub struct History {
-    /// Whether the folder has the marker that comes before the first write.
-    pub is_marked: bool,
-    /// Of the last record. 0 means that there is none.
-    pub number: u64,
-    /// That record, if its write has not ended.
-    pub open: Option<Record>,
-    pub(super) endings: Vec<Ending>,
-    /// Files of the log that still have content, and those that are no longer needed.
-    pub(super) filled: Vec<String>,
-    pub(super) expired: Vec<String>,
+impl Ending {
+    pub fn name(&self) -> EntryName {
+        EntryName {
+            number: self.number,
+            suffix: format!(".{}.{}", self.write, self.outcome.word()),
+        }
+    }
+
+    pub fn from_name(name: &EntryName) -> Option<Self> {
+        let (write, word) = name.suffix.strip_prefix('.')?.split_once('.')?;
+        Some(Self {
+            number: name.number,
+            write: write.to_owned(),
+            outcome: Outcome::from_word(word)?,
+        })
+    }
+}
+
+/// The number under which the rolled-back writes that a format 1 record lists are kept. Their own
+/// numbers are unknown, and this one is before every record.
+const UNKNOWN_NUMBER: u64 = 0;
+
+impl Record {
+    /// The endings of the writes in [`Record::abandoned`].
+    pub(super) fn abandoned_endings(&self) -> impl Iterator<Item = Ending> {
+        self.abandoned.iter().map(|write| Ending {
+            number: UNKNOWN_NUMBER,
+            write: write.clone(),
+            outcome: Outcome::RolledBack,
+        })
+    }
 }
 
 impl Step {
@@ -53,50 +92,97 @@ impl Step {
     }
 }
 
+/// The state of a write log, from one listing of it.
+#[derive(Debug, Clone, Default)]
+pub struct History {
+    /// Whether the folder has the marker that comes before the first write.
+    pub is_marked: bool,
+    /// The number of the last record, or 0 if there is none.
+    pub number: u64,
+    /// That record, if its write has not ended.
+    pub open: Option<Record>,
+    pub(super) endings: Vec<Ending>,
+    /// The records that have not been emptied yet.
+    pub(super) filled: Vec<EntryName>,
+    /// Format 1's marker has content, which is emptied along with the records.
+    pub(super) is_marker_filled: bool,
+    /// The files of the log that are no longer needed.
+    pub(super) expired: Vec<EntryName>,
+}
+
+/// A write that the log knows of, whether it has ended or not.
+struct KnownWrite<'a> {
+    id: &'a str,
+    /// The number of its last record.
+    number: u64,
+    /// `None` while it may go either way.
+    outcome: Option<Outcome>,
+}
+
 impl History {
-    /// Each known write's id and outcome, with the number of its last record.
-    fn writes(&self) -> impl Iterator<Item = (u64, &str, Option<Outcome>)> {
-        let ended = self
-            .endings
-            .iter()
-            .map(|ending| (ending.number, ending.write.as_str(), Some(ending.outcome)));
-        let listed = self.open.iter().flat_map(|record| &record.abandoned);
-        let open = self
-            .open
-            .iter()
-            .map(|record| (self.number, record.write.as_str(), record.step.outcome()));
-        ended
-            .chain(listed.map(|write| (0, write.as_str(), Some(Outcome::RolledBack))))
-            .chain(open)
+    /// The open write, if there is one, comes last.
+    fn writes(&self) -> Vec<KnownWrite<'_>> {
+        let mut writes = Vec::new();
+        for ending in &self.endings {
+            writes.push(KnownWrite {
+                id: &ending.write,
+                number: ending.number,
+                outcome: Some(ending.outcome),
+            });
+        }
+        if let Some(record) = &self.open {
+            for id in &record.abandoned {
+                writes.push(KnownWrite {
+                    id,
+                    number: UNKNOWN_NUMBER,
+                    outcome: Some(Outcome::RolledBack),
+                });
+            }
+            writes.push(KnownWrite {
+                id: &record.write,
+                number: self.number,
+                outcome: record.step.outcome(),
+            });
+        }
+        writes
     }
 
     /// `None` if the write is unknown, or may still go either way.
-    pub fn outcome_of(&self, write: &str) -> Option<Outcome> {
-        self.writes().filter(|(_, id, _)| *id == write).last()?.2
+    pub fn outcome_of(&self, id: &str) -> Option<Outcome> {
+        self.writes().iter().rfind(|write| write.id == id)?.outcome
     }
 
-    /// The writes whose files don't count for a reader as of a record.
+    /// The writes whose files don't count for a reader as of the record with this number.
     pub(super) fn hidden_writes(&self, as_of: u64) -> HashSet<&str> {
-        let is_hidden =
-            |number, outcome| number > as_of || matches!(outcome, None | Some(Outcome::RolledBack));
-        self.writes()
-            .filter(|&(number, _, outcome)| is_hidden(number, outcome))
-            .map(|(_, write, _)| write)
-            .collect()
+        let mut hidden = HashSet::new();
+        for write in self.writes() {
+            let is_committed = matches!(write.outcome, Some(Outcome::Appended | Outcome::Replaced));
+            if !is_committed || write.number > as_of {
+                hidden.insert(write.id);
+            }
+        }
+        hidden
     }
 
-    /// Whether files that counted as of a record may since have been deleted.
+    /// Whether files that counted as of the record with this number may since have been deleted.
+    /// They may unless every later record is known to be of a write that replaced nothing.
     pub(super) fn may_have_deleted_since(&self, as_of: u64) -> bool {
-        let mut unaccounted: HashSet<u64> = (as_of + 1..=self.number).collect();
-        for (number, _, outcome) in self.writes().filter(|(number, ..)| *number > as_of) {
-            if outcome == Some(Outcome::Replaced) {
+        if self.number < as_of {
+            // The folder was deleted, and its log with it.
+            return true;
+        }
+        let mut unexplained: HashSet<u64> = (as_of + 1..=self.number).collect();
+        for write in self.writes().iter().filter(|write| write.number > as_of) {
+            if write.outcome == Some(Outcome::Replaced) {
                 return true;
             }
-            unaccounted.remove(&number);
+            unexplained.remove(&write.number);
             // A write that has an outcome took two records.
-            unaccounted.remove(&(number - u64::from(outcome.is_some())));
+            if write.outcome.is_some() {
+                unexplained.remove(&(write.number - 1));
+            }
         }
-        self.number < as_of || !unaccounted.is_empty()
+        !unexplained.is_empty()
     }
 
     /// The files that a committed write has replaced and not yet deleted.
@@ -117,10 +203,11 @@ pub(super) fn visible(
     if hidden.is_empty() && replaced.is_none() {
         return Ok(files);
     }
-    let counts = |row| {
+    let is_visible = |row| {
         let is_hidden = write_of(files.key(row)).is_some_and(|write| hidden.contains(write));
         let is_replaced = replaced.is_some_and(|replaced| replaced.includes(&files, row));
-        Some(!is_hidden && !is_replaced)
+        !is_hidden && !is_replaced
     };
-    files.filter(&(0..files.len()).map(counts).collect::<BooleanArray>())
+    let keep: BooleanArray = (0..files.len()).map(is_visible).map(Some).collect();
+    files.filter(&keep)
 }

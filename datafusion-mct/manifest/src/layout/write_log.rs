@@ -1,8 +1,15 @@
 //! The log of writes to a plain table, kept in `_mct/` below the table's own location.
 //!
-//! A write appends two numbered records, each by a create-only write, so of two writers exactly one wins.
-//! When it ends, an empty file's name says how, and its records are emptied. So between writes the log
-//! holds only empty files, none with a data file's extension, which other engines pass over.
+//! A write appends two numbered records, each by a create-only write, so of two writers exactly one
+//! wins. When it ends, an empty file's name says how, and its records are emptied. So between
+//! writes the log holds only empty files, none with a data file's extension, which other engines
+//! pass over.
+//!
+//! | File in `_mct/`                          | Meaning                                     |
+//! |------------------------------------------|---------------------------------------------|
+//! | `written`                                | The marker: this table has a log            |
+//! | `commits/000000000002`                   | A [`Record`], or empty once its write ended |
+//! | `commits/000000000002.<write>.<outcome>` | How the write with that last record ended   |
 
 use bytes::Bytes;
 use chrono::{DateTime, TimeDelta, Utc};
@@ -10,79 +17,75 @@ use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use mct_common::error::{Result, bail};
 use mct_common::version::check_format_version;
-use mct_storage::{Folder, ListRequest};
+use mct_storage::{EntryName, Folder, LogEntry, LogNaming, NumberedLog};
 
 use super::history::{Ending, History, Outcome};
 use super::record::{Record, Replacement, Step};
 
 const MARKER: &str = "_mct/written";
-const COMMITS: &str = "_mct/commits/";
-/// Format 1 gives its records this extension.
-const OLD_EXTENSION: &str = ".json";
-const OUTCOMES: [(Outcome, &str); 3] = [
-    (Outcome::Appended, "appended"),
-    (Outcome::Replaced, "replaced"),
-    (Outcome::RolledBack, "rolled-back"),
-];
+const COMMITS: &str = "_mct/commits";
+const NAMING: LogNaming = LogNaming {
+    digits: 12,
+    suffix: "",
+};
+/// Format 1 gives its records an extension.
+const FORMAT_1_NAMING: LogNaming = LogNaming {
+    suffix: ".json",
+    ..NAMING
+};
 
-/// An ended write's names stay taken for this long, so that a writer that stalled can't use them again.
-pub const KEEP_ENDED: TimeDelta = TimeDelta::days(1);
-/// A stalled write may still publish a file, so this many that were rolled back are remembered for good.
+/// An ended write's numbers stay taken for this long, so that a stalled writer can't use them again.
+const KEEP_ENDED: TimeDelta = TimeDelta::days(1);
+/// A stalled write may still publish a file, so this many rolled-back writes are never forgotten.
 const MAX_ROLLED_BACK: usize = 100;
 /// The least time that a writer gives itself to publish its files.
 pub const TIME_TO_PUBLISH: TimeDelta = TimeDelta::seconds(3);
 const CONCURRENT_WRITES: usize = 32;
 
+/// One table's log of writes.
 #[derive(Debug, Clone)]
 pub struct WriteLog {
     table: Folder,
+    commits: NumberedLog,
 }
 
-/// A file of the log.
+/// A record or an ending, as it was listed.
 struct LogFile {
-    key: String,
-    number: u64,
+    entry: LogEntry,
     /// `None` for a record.
     ending: Option<Ending>,
-    is_empty: bool,
-    modified: i64,
 }
 
-fn record_key(number: u64) -> String {
-    format!("{COMMITS}{number:012}")
+impl LogFile {
+    /// `None` for a file that is neither a record nor an ending.
+    fn parse(entry: LogEntry) -> Option<Self> {
+        let is_record = NAMING.number_of(&entry.name).is_some() || is_of_format_1(&entry.name);
+        let ending = if is_record {
+            None
+        } else {
+            Some(Ending::from_name(&entry.name)?)
+        };
+        Some(Self { entry, ending })
+    }
+
+    fn number(&self) -> u64 {
+        self.entry.name.number
+    }
+
+    fn has_content(&self) -> bool {
+        self.entry.size > 0
+    }
 }
 
-fn ending_key(number: u64, write: &str, outcome: Outcome) -> String {
-    let word = OUTCOMES
-        .iter()
-        .find(|(known, _)| *known == outcome)
-        .map_or("", |(_, word)| word);
-    format!("{}.{write}.{word}", record_key(number))
-}
-
-/// A file's number, and its ending if it is one. `None` for any other file.
-fn parse_name(name: &str) -> Option<(u64, Option<Ending>)> {
-    let mut parts = name.trim_end_matches(OLD_EXTENSION).split('.');
-    let number = parts.next()?.parse().ok()?;
-    let Some(write) = parts.next() else {
-        return Some((number, None));
-    };
-    let word = parts.next()?;
-    let (outcome, _) = OUTCOMES.into_iter().find(|(_, known)| *known == word)?;
-    Some((
-        number,
-        Some(Ending {
-            number,
-            write: write.into(),
-            outcome,
-        }),
-    ))
+fn is_of_format_1(name: &EntryName) -> bool {
+    FORMAT_1_NAMING.number_of(name).is_some()
 }
 
 impl WriteLog {
     pub fn new(table: &Folder) -> Self {
         Self {
             table: table.clone(),
+            commits: NumberedLog::new(table.child(COMMITS), NAMING),
         }
     }
 
@@ -99,137 +102,102 @@ impl WriteLog {
         }
     }
 
-    /// Comes before the folder is deleted, so that a reader who has seen only part of it can tell.
+    /// Deletes the marker. Do it before deleting the folder, so that a reader who has seen only
+    /// part of the folder can tell.
     pub async fn unmark(&self) -> Result<()> {
         self.table.delete(vec![MARKER.into()]).await
     }
 
+    /// In microseconds. `None` if there is no marker.
     pub async fn marker_modified(&self) -> Result<Option<i64>> {
         self.table.modified(MARKER).await
     }
 
-    async fn files(&self) -> Result<Vec<LogFile>> {
-        let mut files = Vec::new();
-        for page in self
-            .table
-            .child(COMMITS)
-            .list_all(ListRequest::default())
-            .await?
-        {
-            for (row, name) in page.keys().enumerate() {
-                let Some((number, ending)) = parse_name(name) else {
-                    continue;
-                };
-                let is_empty = page.sizes()[row] == 0;
-                let key = format!("{COMMITS}{name}");
-                files.push(LogFile {
-                    key,
-                    number,
-                    ending,
-                    is_empty,
-                    modified: page.modified(row),
-                });
-            }
-        }
-        Ok(files)
-    }
-
+    /// What the log says now.
     pub async fn read(&self) -> Result<History> {
-        // Most tables are only read, and for them this one request settles it without a listing.
+        // Most tables are only read, and for them this one request spares a listing.
         let Some(marker) = self.table.get(MARKER).await? else {
             return Ok(History::default());
         };
         loop {
-            let files = self.files().await?;
-            let number = files.iter().map(|file| file.number).max().unwrap_or(0);
-            let last = files
-                .iter()
-                .filter(|file| file.number == number)
-                .collect_vec();
+            let entries = self.commits.list().await?;
+            let files = entries.into_iter().filter_map(LogFile::parse).collect_vec();
+            let number = files.last().map_or(0, LogFile::number);
             let mut open = None;
-            if let Some(file) = last
-                .first()
-                .filter(|_| last.iter().all(|file| !file.is_empty))
-            {
+            if let Some(name) = open_record(&files, number) {
                 // A record that has been emptied since it was listed has an ending by now.
-                let Some(record) = self.record(&file.key).await? else {
+                let Some(mut record) = self.read_record(name).await? else {
                     continue;
                 };
-                open = Some(self.with_origin(record, number).await?);
+                self.note_origin(&mut record, number).await?;
+                open = Some(record);
             }
-            let filled = files
-                .iter()
-                .filter(|file| !file.is_empty)
-                .map(|file| file.key.clone());
+            let filled = files.iter().filter(|file| file.has_content());
             return Ok(History {
                 is_marked: true,
                 number,
                 open,
-                filled: filled
-                    .chain((!marker.is_empty()).then(|| MARKER.into()))
-                    .collect(),
+                filled: filled.map(|file| file.entry.name.clone()).collect(),
+                is_marker_filled: !marker.is_empty(),
                 expired: expired(&files),
                 endings: files.into_iter().filter_map(|file| file.ending).collect(),
             });
         }
     }
 
-    async fn record(&self, key: &str) -> Result<Option<Record>> {
-        let Some(content) = self
-            .table
-            .get(key)
-            .await?
-            .filter(|content| !content.is_empty())
-        else {
+    /// `None` if the record has been emptied or deleted.
+    async fn read_record(&self, name: &EntryName) -> Result<Option<Record>> {
+        let content = self.commits.read(name).await?.unwrap_or_default();
+        if content.is_empty() {
             return Ok(None);
-        };
+        }
         let parsed =
             check_format_version(&content).and_then(|()| Ok(serde_json::from_slice(&content)?));
         parsed
             .map_err(|error| error.about(format!("the commit record of {}", self.table.location())))
     }
 
-    /// Finds out whether a record that replaces files has been copied here.
-    async fn with_origin(&self, mut record: Record, number: u64) -> Result<Record> {
+    /// Tells a record that replaces files what it needs in order to recognise them in this folder.
+    async fn note_origin(&self, record: &mut Record, number: u64) -> Result<()> {
         if let Step::Committed(replacement) = &mut record.step
             && !replacement.removed.is_empty()
         {
+            replacement.etag_kind = self.table.etag_kind();
             replacement.is_copied = self.is_copied(replacement, number).await?;
         }
-        Ok(record)
+        Ok(())
     }
 
+    /// Whether the folder has been copied since the record with this number was written.
     async fn is_copied(&self, replacement: &Replacement, number: u64) -> Result<bool> {
         if replacement.marker_modified.is_some() {
             return Ok(replacement.marker_modified != self.marker_modified().await?);
         }
-        // Format 1 doesn't record the marker's time, but made the marker before it began to publish.
-        // Only a disk shares the writer's clock.
-        if !self.table.is_local() {
+        // Format 1 doesn't record the marker's time, but it made the marker before it began to
+        // publish. That can only be checked where files' times come from the writer's clock.
+        if !self.table.uses_local_clock() {
             return Ok(false);
         }
-        let publishing = self
-            .record(&(record_key(number.saturating_sub(1)) + OLD_EXTENSION))
-            .await?;
-        let Some(Record {
-            step: Step::Publishing { until, .. },
-            ..
-        }) = publishing
-        else {
+        let first_step = FORMAT_1_NAMING.entry(number.saturating_sub(1));
+        let step = self.read_record(&first_step).await?.map(|it| it.step);
+        let Some(Step::Publishing { until, .. }) = step else {
             return Ok(false);
         };
-        Ok(self.marker_modified().await? > Some((until - TIME_TO_PUBLISH).timestamp_micros()))
+        let began_by = until - TIME_TO_PUBLISH;
+        Ok(self.marker_modified().await? > Some(began_by.timestamp_micros()))
     }
 
-    /// Appends the record after the last one of `history`, which then holds it. Returns false if that number is taken.
+    /// Appends the record after the last one of `history`, which then holds it.
+    /// Returns false if another writer has that number.
     ///
     /// `read_at` is when `history` was read.
     pub async fn append(
         &self,
         history: &mut History,
-        record: Record,
+        mut record: Record,
         read_at: DateTime<Utc>,
     ) -> Result<bool> {
+        // The other half of the time allows for the write itself, and for clocks that differ.
         if Utc::now() - read_at > KEEP_ENDED / 2 {
             bail!(
                 Conflict,
@@ -237,52 +205,67 @@ impl WriteLog {
                 self.table.location()
             );
         }
-        let key = record_key(history.number + 1);
-        if !self
-            .table
-            .create(&key, serde_json::to_vec(&record)?.into())
-            .await?
-        {
+        let name = NAMING.entry(history.number + 1);
+        let content = serde_json::to_vec(&record)?;
+        if !self.commits.append(&name, content.into()).await? {
             return Ok(false);
         }
-        history.number += 1;
+        if let Step::Committed(replacement) = &mut record.step {
+            replacement.etag_kind = self.table.etag_kind();
+        }
+        history.number = name.number;
         history.open = Some(record);
-        history.filled.push(key);
+        history.filled.push(name);
         Ok(true)
     }
 
-    /// Ends the open write, once the files that it leaves behind are deleted. Any number of processes may.
+    /// Ends the open write. Call it once the files that the write leaves behind are deleted.
+    /// Any number of processes may end the same write.
     pub async fn end(&self, history: &History) -> Result<()> {
         if let Some(record) = &history.open
             && let Some(outcome) = record.step.outcome()
         {
-            self.put_empty(
-                record
-                    .abandoned
-                    .iter()
-                    .map(|write| ending_key(0, write, Outcome::RolledBack))
-                    .collect(),
-            )
-            .await?;
-            self.put_empty(vec![ending_key(history.number, &record.write, outcome)])
-                .await?;
+            // These must outlive the record, which the write's own ending makes obsolete.
+            let abandoned = record.abandoned_endings().map(|ending| ending.name());
+            self.put_empty(abandoned.collect()).await?;
+            let ending = Ending {
+                number: history.number,
+                write: record.write.clone(),
+                outcome,
+            };
+            self.put_empty(vec![ending.name()]).await?;
         }
-        let (old, current): (Vec<_>, Vec<_>) = history
-            .filled
-            .iter()
-            .cloned()
-            .partition(|key| key.ends_with(OLD_EXTENSION));
-        let unneeded = old
+        self.tidy(history).await
+    }
+
+    /// Leaves only empty files, and only those that are still needed.
+    async fn tidy(&self, history: &History) -> Result<()> {
+        // Other engines would take format 1's records for data even when empty.
+        let (of_format_1, to_empty): (Vec<_>, Vec<_>) =
+            history.filled.iter().cloned().partition(is_of_format_1);
+        let to_delete = of_format_1
             .into_iter()
             .chain(history.expired.iter().cloned())
             .unique()
-            .collect();
-        tokio::try_join!(self.put_empty(current), self.table.delete(unneeded)).map(drop)
+            .collect_vec();
+        let empty_marker = async {
+            if history.is_marker_filled {
+                self.table.put(MARKER, Bytes::new()).await?;
+            }
+            Ok(())
+        };
+        tokio::try_join!(
+            self.put_empty(to_empty),
+            empty_marker,
+            self.commits.delete(&to_delete)
+        )?;
+        Ok(())
     }
 
-    async fn put_empty(&self, keys: Vec<String>) -> Result<()> {
-        let put = |key: String| async move { self.table.put(&key, Bytes::new()).await };
-        stream::iter(keys)
+    async fn put_empty(&self, names: Vec<EntryName>) -> Result<()> {
+        let put =
+            |name: EntryName| async move { self.commits.overwrite(&name, Bytes::new()).await };
+        stream::iter(names)
             .map(put)
             .buffer_unordered(CONCURRENT_WRITES)
             .try_collect()
@@ -290,27 +273,32 @@ impl WriteLog {
     }
 }
 
+/// The record with the last number, unless an empty file with that number shows that it has ended.
+fn open_record(files: &[LogFile], last_number: u64) -> Option<&EntryName> {
+    let last = &files[files.partition_point(|file| file.number() < last_number)..];
+    if !last.iter().all(LogFile::has_content) {
+        return None;
+    }
+    last.first().map(|file| &file.entry.name)
+}
+
 /// The files of writes that were followed by another long ago.
-fn expired(files: &[LogFile]) -> Vec<String> {
-    // The store's own times are compared, so this is the real clock.
+fn expired(files: &[LogFile]) -> Vec<EntryName> {
+    // These are the store's own times, so they are compared with the real clock.
     let cutoff = (Utc::now() - KEEP_ENDED).timestamp_micros();
-    let ended_long_ago = files
+    let first_needed = files
         .iter()
-        .filter(|file| file.ending.is_some() && file.modified < cutoff);
-    let first_needed = ended_long_ago.map(|file| file.number).max().unwrap_or(0);
-    let is_rolled_back = |file: &&LogFile| {
-        file.ending
-            .as_ref()
-            .is_some_and(|it| it.outcome == Outcome::RolledBack)
-    };
-    let (rolled_back, others): (Vec<_>, Vec<_>) = files
-        .iter()
-        .filter(|file| file.number < first_needed)
-        .partition(is_rolled_back);
-    let forgotten = rolled_back.into_iter().rev().skip(MAX_ROLLED_BACK);
-    others
-        .into_iter()
-        .chain(forgotten)
-        .map(|file| file.key.clone())
-        .collect()
+        .rfind(|file| file.ending.is_some() && file.entry.modified_micros < cutoff)
+        .map_or(0, LogFile::number);
+    let mut expired = Vec::new();
+    let mut rolled_back = Vec::new();
+    for file in files.iter().filter(|file| file.number() < first_needed) {
+        let name = file.entry.name.clone();
+        match &file.ending {
+            Some(ending) if ending.outcome == Outcome::RolledBack => rolled_back.push(name),
+            _ => expired.push(name),
+        }
+    }
+    expired.extend(rolled_back.into_iter().rev().skip(MAX_ROLLED_BACK));
+    expired
 }

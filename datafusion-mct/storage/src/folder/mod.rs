@@ -18,6 +18,7 @@ use object_store::path::Path as StorePath;
 use crate::bucket::{self, Bucket};
 use crate::cost::ReadCost;
 use crate::disk;
+use crate::etag::EtagKind;
 use crate::location::Location;
 
 /// An open folder. Clones are cheap.
@@ -101,6 +102,14 @@ impl Folder {
         self.location.cost()
     }
 
+    /// How to read the ETags in this folder's listings.
+    pub fn etag_kind(&self) -> EtagKind {
+        match self.backend {
+            Backend::Disk(_) => EtagKind::FileTimes,
+            Backend::Bucket(..) => EtagKind::Opaque,
+        }
+    }
+
     /// Whether [`ListRequest::cuts`](crate::ListRequest::cuts) make a listing faster.
     pub fn lists_by_range(&self) -> bool {
         match &self.backend {
@@ -133,7 +142,7 @@ impl Folder {
     }
 
     /// Whether a file is known to exist without a request, which is never so in a bucket.
-    pub fn exists_on_disk(&self, key: &str) -> bool {
+    pub(crate) fn exists_on_disk(&self, key: &str) -> bool {
         self.disk_root().is_some_and(|root| root.join(key).exists())
     }
 
