@@ -7,6 +7,7 @@ use itertools::Itertools;
 use mct_tests::Dialect;
 use rand::prelude::*;
 
+use crate::metrics::scan_metric;
 use crate::random::{COLUMNS, FORMATS, batch, predicate};
 use crate::support::{CACHED, Place, Session};
 
@@ -210,7 +211,9 @@ async fn skipped_pages_and_sieved_rows_change_no_answer() {
     let plan = session
         .one("EXPLAIN ANALYZE SELECT s FROM t WHERE id = 7")
         .await;
-    assert!(!plan.contains("output_rows=150.0 K"), "{plan}");
+    // A page has somewhat over 20,000 rows, and only one can hold the id.
+    let rows = scan_metric(&plan, "output_rows");
+    assert!((1..30_000).contains(&rows), "{plan}");
 }
 
 /// Larger than a first block, so that cuts fall inside quotes, objects and footers.

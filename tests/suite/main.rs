@@ -16,6 +16,7 @@ mod interrupted;
 mod listing;
 mod losses;
 mod maintenance;
+mod metrics;
 mod mishaps;
 mod mutation;
 mod parquet;

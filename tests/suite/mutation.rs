@@ -1,4 +1,4 @@
-//! Damaged files and statements give errors, and never a panic.
+//! Damaged files and statements give errors that blame them, and never a panic or an internal error.
 
 use datafusion_mct::ErrorKind;
 use itertools::Itertools;
@@ -125,6 +125,7 @@ async fn mutated_statements_run_or_are_refused() {
     let place = Place::on_disk();
     let session = place.session().await;
     session.run("CREATE EXTERNAL TABLE t (id INT) PARTITIONED BY (p INT) STORED AS CSV LOCATION '$DATA/t'").await;
+    let mut faults = Vec::new();
     for seed in 0..rounds() {
         let random = &mut StdRng::seed_from_u64(seed);
         let mut words = statements
@@ -165,13 +166,13 @@ async fn mutated_statements_run_or_are_refused() {
             }
         }
         let sql = words.concat();
-        if let Err(error) = session.try_run(&sql).await {
-            assert!(
-                !error.to_string().contains("panic"),
-                "seed {seed}: {sql}: {error}"
-            );
+        if let Err(error) = session.try_run(&sql).await
+            && error.kind() == ErrorKind::Internal
+        {
+            faults.push(format!("seed {seed}: {sql}: {error}"));
         }
     }
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
 
 #[tokio::test]

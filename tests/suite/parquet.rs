@@ -10,6 +10,7 @@ use datafusion::parquet::file::properties::{EnabledStatistics, WriterProperties,
 use itertools::Itertools;
 use rand::prelude::*;
 
+use crate::metrics::scan_metric;
 use crate::random::{batch, predicate};
 use crate::support::Place;
 
@@ -168,7 +169,7 @@ async fn rows_that_fail_a_filter_are_not_built() {
     let plan = session
         .one("EXPLAIN ANALYZE SELECT n FROM t WHERE n = 1")
         .await;
-    assert!(!plan.contains("output_rows=4.00 K"), "{plan}");
+    assert_eq!(scan_metric(&plan, "output_rows"), 1000, "{plan}");
 }
 
 #[tokio::test]

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 use mct_tests::{Dialect, Request};
 
+use crate::metrics::scan_metric;
 use crate::support::{CACHED, Place, Session, assert_mentions};
 
 /// Ten partitions of ten files. File `n` holds the ids `10n` and `10n + 1`.
@@ -135,20 +136,19 @@ async fn statistics_answer_counts_and_skip_files() {
             "{sql}"
         );
     }
-    let counts = [
-        "files_considered=100",
-        "files_skipped_by_partition=90",
-        "files_skipped_by_statistics=9",
-        "files_read=1,",
-        "requests=1",
-        "bytes_read=23",
-    ];
-    assert_mentions(
-        session
-            .one("EXPLAIN ANALYZE SELECT * FROM t WHERE day = 4 AND id = 421")
-            .await,
-        &counts,
-    );
+    let plan = session
+        .one("EXPLAIN ANALYZE SELECT * FROM t WHERE day = 4 AND id = 421")
+        .await;
+    for (name, expected) in [
+        ("files_considered", 100),
+        ("files_skipped_by_partition", 90),
+        ("files_skipped_by_statistics", 9),
+        ("files_read", 1),
+        ("requests", 1),
+        ("bytes_read", 23),
+    ] {
+        assert_eq!(scan_metric(&plan, name), expected, "{name} in {plan}");
+    }
 }
 
 #[tokio::test]
