@@ -44,6 +44,67 @@ def test_deltalake_sees_the_rows_of_mct_files(mct, tmp_path):
             assert len(theirs) == min(step + 1, 7)
 
 
+def cached_table(mct, tmp_path):
+    """Makes the table `t` over an empty folder, and returns that folder and the Delta table's."""
+    (data := tmp_path / "data").mkdir()
+    properties = "'metadata.cache.mode' = 'manual', 'metadata.retention.grace.seconds' = 0"
+    mct(f"CREATE EXTERNAL TABLE t (n INT) LOCATION 'data' TBLPROPERTIES ({properties})")
+    (manifest,) = tmp_path.glob("warehouse/_caches/*/manifest")
+    return data, manifest
+
+
+def expire_and_keep_only_the_checkpoint(mct, manifest):
+    """Expires all but the latest version, deletes its commit too, and returns that version."""
+    mct("CALL system.expire_snapshots(table => 't', older_than => '2999-01-01')")
+    checkpoint, commit = sorted((manifest / "_delta_log").iterdir())
+    assert checkpoint.name == f"{commit.stem}.checkpoint.parquet"
+    assert keys_in(DeltaTable(manifest)) == [row["key"] for row in mct("SELECT key FROM mct_files('t') ORDER BY key")]
+    commit.unlink()
+    return int(commit.stem)
+
+
+def keys_in(table, **options):
+    return sorted(table.to_pyarrow_table(**options)["key"].to_pylist())
+
+
+def test_deltalake_reads_a_cache_from_its_checkpoint_alone(mct, tmp_path):
+    data, manifest = cached_table(mct, tmp_path)
+    for name in ("a", "b c", "文"):
+        (data / name).write_text("1\n")
+        mct("ALTER TABLE t REFRESH METADATA")
+    (data / "a").unlink()
+    mct("ALTER TABLE t REFRESH METADATA; ANALYZE TABLE t COMPUTE STATISTICS FOR ALL COLUMNS")
+    before = DeltaTable(manifest)
+    rows = before.to_pyarrow_table().sort_by("key")
+
+    version = expire_and_keep_only_the_checkpoint(mct, manifest)
+    table = DeltaTable(manifest)
+    assert table.version() == version
+    assert table.metadata().id == before.metadata().id
+    assert (table.protocol().min_reader_version, table.protocol().min_writer_version) == (1, 2)
+    assert table.to_pyarrow_table().sort_by("key") == rows
+    assert keys_in(table) == ["b c", "文"]
+    # This one is pruned by the checkpoint's statistics.
+    assert keys_in(table, filters=[("key", "=", "文")]) == ["文"]
+
+
+def test_deltalake_reads_a_cache_with_no_files(mct, tmp_path):
+    data, manifest = cached_table(mct, tmp_path)
+    columns = ["key", "size", "type", "last_modified", "storage_class", "etag"]
+    new = DeltaTable(manifest).to_pyarrow_table()
+    assert (new.num_rows, new.column_names) == (0, columns)
+
+    (data / "a").write_text("1\n")
+    mct("ALTER TABLE t REFRESH METADATA")
+    (data / "a").unlink()
+    mct("ALTER TABLE t REFRESH METADATA")
+    assert keys_in(DeltaTable(manifest)) == []
+
+    expire_and_keep_only_the_checkpoint(mct, manifest)
+    emptied = DeltaTable(manifest).to_pyarrow_table()
+    assert (emptied.num_rows, emptied.column_names) == (0, columns)
+
+
 FLAT = {"id": 1, "name": '李, "雷"', "price": Decimal("10.50"), "born": datetime.date(1999, 12, 31), "p": "a/b"}
 NESTED = {"seen": datetime.datetime(2024, 3, 10, 2, 30, 0, 123456), "tags": ["a", None], "place": {"city": "Oslo"}}
 
