@@ -1,40 +1,98 @@
-//! The one rule for what is a credential: by the name that it goes under, or by its own shape.
+//! Recognises credentials, so that they are never stored or printed.
+//!
+//! A value is a credential if its name says so, as `fs.s3a.secret.key` does, or if it has the shape
+//! of one, as a JSON web token has. Names are split into words at punctuation and at capitals.
 
 use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Captures, Match, Regex};
 
 use crate::error::{Result, bail};
 
 /// What stands in for a credential.
 pub const REDACTED: &str = "***";
 
-/// A name holds a credential if one of these, less its separators, ends at the end of one of its words.
-const SECRET_PHRASES: &str = "secret secrets secretkey password passwords passwd passphrase pwd connectionstring \
-    accesskey accesskeyid accessid accountkey apikey customerkey encryptionkey masterkey privatekey providedkey \
-    saskey sharedkey ssekey storagekey fsazuresas sharedaccesssignature \
-    accesstoken authtoken bearertoken identitytoken refreshtoken sastoken securitytoken sessiontoken";
+/// A name holds a credential if some of its words, run together, end with one of these.
+const SECRET_PHRASES: &[&str] = &[
+    "secret",
+    "secrets",
+    "secretkey",
+    "password",
+    "passwords",
+    "passwd",
+    "passphrase",
+    "pwd",
+    "connectionstring",
+    "accesskey",
+    "accesskeyid",
+    "accessid",
+    "accountkey",
+    "apikey",
+    "customerkey",
+    "encryptionkey",
+    "masterkey",
+    "privatekey",
+    "providedkey",
+    "saskey",
+    "sharedkey",
+    "ssekey",
+    "storagekey",
+    "fsazuresas",
+    "sharedaccesssignature",
+    "accesstoken",
+    "authtoken",
+    "bearertoken",
+    "identitytoken",
+    "refreshtoken",
+    "sastoken",
+    "securitytoken",
+    "sessiontoken",
+];
 
-/// Last words that also have harmless meanings. They count alone, after a context word, or with a long value.
-const AMBIGUOUS_WORDS: &str =
-    "token credential credentials sas sig signature authorization assertion";
-const CONTEXT_WORDS: &str =
-    "amz api auth aws azure fs gcs goog google oauth odps oss s storage sts";
+/// Last words that also have harmless meanings. One counts if it is a whole key, if it follows a
+/// context word, or if its value is long.
+const AMBIGUOUS_WORDS: &[&str] = &[
+    "token",
+    "credential",
+    "credentials",
+    "sas",
+    "sig",
+    "signature",
+    "authorization",
+    "assertion",
+];
+/// Words that show a name to be about a store or about signing in. The `s` is that of `s3`.
+const CONTEXT_WORDS: &[&str] = &[
+    "amz", "api", "auth", "aws", "azure", "fs", "gcs", "goog", "google", "oauth", "odps", "oss",
+    "s", "storage", "sts",
+];
 /// Generated tokens are longer than this, and markers such as `NULL` are shorter.
 const MIN_TOKEN_CHARS: usize = 16;
 
 /// Last words of names that say something about a credential and don't hold it.
-const DESCRIPTIVE_WORDS: &str =
-    "algorithm class column columns endpoint expiration file path provider type";
+const DESCRIPTIVE_WORDS: &[&str] = &[
+    "algorithm",
+    "class",
+    "column",
+    "columns",
+    "endpoint",
+    "expiration",
+    "file",
+    "path",
+    "provider",
+    "type",
+];
 
 struct Patterns {
+    /// One word of a name.
     word: Regex,
+    /// Anything that could be the name of a setting or a parameter.
     name: Regex,
     /// What follows a name. The one group that takes part is the value.
     value: Regex,
-    /// The same, where the `=` was left out. Only a setting's dotted name is taken to have such a value.
+    /// The same, where the `=` was left out. Only a setting's dotted name can have such a value.
     bare_value: Regex,
     /// Credentials that need no name. The one group that takes part is the credential.
     shape: Regex,
@@ -73,10 +131,6 @@ static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
     }
 });
 
-fn is_among(list: &str, word: &str) -> bool {
-    list.split(' ').any(|known| known == word)
-}
-
 /// Whether a value could be a credential at all.
 fn is_significant(value: &str) -> bool {
     !["", REDACTED, "true", "false"]
@@ -88,91 +142,119 @@ fn is_long_token(value: &str) -> bool {
     value.len() >= MIN_TOKEN_CHARS && !value.contains(' ')
 }
 
-#[derive(PartialEq)]
-enum Name {
+/// Where a name stands.
+#[derive(Clone, Copy, PartialEq)]
+enum Position {
+    /// It is the key of a property, an option or a URL's parameter.
+    Key,
+    /// It is anywhere else, so a single word such as `token` is more likely a column's name.
+    Text,
+}
+
+/// What a name says about its value.
+enum NameClass {
     Secret,
-    /// It holds a credential if its value is long enough to be one.
+    /// The value is a credential if it is long enough to be one.
     Ambiguous,
     Harmless,
 }
 
-/// An ambiguous word alone is a credential's name as a key. Elsewhere it is more likely a column's.
-fn classify(name: &str, is_key: bool) -> Name {
+fn classify(name: &str, position: Position) -> NameClass {
     let words: Vec<_> = PATTERNS
         .word
         .find_iter(name)
         .map(|word| word.as_str().to_ascii_lowercase())
         .collect();
     let Some((last, before)) = words.split_last() else {
-        return Name::Harmless;
+        return NameClass::Harmless;
     };
+    if DESCRIPTIVE_WORDS.contains(&last.as_str()) {
+        return NameClass::Harmless;
+    }
+    if has_secret_phrase(&words) {
+        return NameClass::Secret;
+    }
+    if !AMBIGUOUS_WORDS.contains(&last.as_str()) {
+        return NameClass::Harmless;
+    }
+    let is_whole_key = position == Position::Key && before.is_empty();
+    let has_context = before.iter().any(|it| CONTEXT_WORDS.contains(&it.as_str()));
+    if is_whole_key || has_context {
+        NameClass::Secret
+    } else {
+        NameClass::Ambiguous
+    }
+}
+
+fn has_secret_phrase(words: &[String]) -> bool {
     let mut joined = String::new();
-    let has_phrase = words.iter().any(|word| {
+    for word in words {
         joined += word;
-        SECRET_PHRASES
-            .split(' ')
-            .any(|phrase| joined.ends_with(phrase))
-    });
-    let has_context =
-        (is_key && before.is_empty()) || before.iter().any(|word| is_among(CONTEXT_WORDS, word));
-    match is_among(AMBIGUOUS_WORDS, last) {
-        _ if is_among(DESCRIPTIVE_WORDS, last) => Name::Harmless,
-        _ if has_phrase => Name::Secret,
-        true if has_context => Name::Secret,
-        true => Name::Ambiguous,
-        false => Name::Harmless,
-    }
-}
-
-impl Name {
-    fn hides(&self, value: &str) -> bool {
-        is_significant(value)
-            && (*self == Self::Secret || (*self == Self::Ambiguous && is_long_token(value)))
-    }
-}
-
-/// Where a text holds credentials, in no order.
-fn find(text: &str) -> impl Iterator<Item = Range<usize>> {
-    let named = PATTERNS.name.find_iter(text).filter_map(move |name| {
-        let (before, after) = (&text[..name.start()], &text[name.end()..]);
-        // `/token=1` is a partition's folder.
-        if before.ends_with('/') {
-            return None;
+        if SECRET_PHRASES.iter().any(|phrase| joined.ends_with(phrase)) {
+            return true;
         }
-        // A column's name has one dot at most, unless its schema is given too.
-        let is_setting = name.as_str().trim_end_matches('.').matches('.').count() > 1;
-        let bare = || {
-            is_setting
-                .then(|| PATTERNS.bare_value.captures(after))
-                .flatten()
-        };
-        let value = PATTERNS
-            .value
-            .captures(after)
-            .or_else(bare)?
-            .iter()
-            .skip(1)
-            .flatten()
-            .next()?;
-        let is_key = before.ends_with(['\'', '"', '?', '&', ';']) || before.ends_with("%26");
-        let range = name.end() + value.start()..name.end() + value.end();
-        classify(name.as_str(), is_key)
-            .hides(value.as_str())
-            .then_some(range)
-    });
-    let shaped = PATTERNS
+    }
+    false
+}
+
+/// Whether a value is a credential because of its name.
+fn is_secret_by_name(name: &str, position: Position, value: &str) -> bool {
+    is_significant(value)
+        && match classify(name, position) {
+            NameClass::Secret => true,
+            NameClass::Ambiguous => is_long_token(value),
+            NameClass::Harmless => false,
+        }
+}
+
+/// The one group that took part in a match.
+fn matched_group<'t>(groups: &Captures<'t>) -> Option<Match<'t>> {
+    groups.iter().skip(1).flatten().next()
+}
+
+/// Where the value of a name in the text is, if that value is a credential.
+fn secret_after(text: &str, name: Match<'_>) -> Option<Range<usize>> {
+    let before = &text[..name.start()];
+    let after = &text[name.end()..];
+    // `/token=1` is a partition's folder.
+    if before.ends_with('/') {
+        return None;
+    }
+    // A column's name has one dot at most, unless its schema is given too.
+    let is_setting = name.as_str().trim_end_matches('.').matches('.').count() > 1;
+    let groups = match PATTERNS.value.captures(after) {
+        Some(groups) => groups,
+        None if is_setting => PATTERNS.bare_value.captures(after)?,
+        None => return None,
+    };
+    let value = matched_group(&groups)?;
+    // `%26` is the `&` of a URL inside another URL.
+    let position = if before.ends_with(['\'', '"', '?', '&', ';']) || before.ends_with("%26") {
+        Position::Key
+    } else {
+        Position::Text
+    };
+    is_secret_by_name(name.as_str(), position, value.as_str())
+        .then(|| name.end() + value.start()..name.end() + value.end())
+}
+
+/// Where a text holds credentials. The ranges come in no order, and may overlap.
+fn find(text: &str) -> impl Iterator<Item = Range<usize>> {
+    let by_name = PATTERNS
+        .name
+        .find_iter(text)
+        .filter_map(|name| secret_after(text, name));
+    let by_shape = PATTERNS
         .shape
         .captures_iter(text)
-        .filter_map(|groups| groups.iter().skip(1).flatten().next());
-    named.chain(
-        shaped
-            .filter(|found| is_significant(found.as_str()))
-            .map(|found| found.range()),
-    )
+        .filter_map(|groups| matched_group(&groups))
+        .filter(|found| is_significant(found.as_str()))
+        .map(|found| found.range());
+    by_name.chain(by_shape)
 }
 
-/// The text with `***` in place of each credential: a signature in a URL, a key in a connection string,
-/// the value of a property such as `fs.s3a.secret.key`.
+/// The text with `***` in place of each credential: a signature in a URL, a key in a connection
+/// string, the value of a property such as `fs.s3a.secret.key`.
 ///
 /// The library's errors have been through it. Use it on statements that you log or keep.
 ///
@@ -187,6 +269,7 @@ pub fn redact(text: &str) -> Cow<'_, str> {
     }
     found.sort_by_key(|range| range.start);
     let mut shown = String::new();
+    // The text up to here has been copied or replaced.
     let mut done = 0;
     for range in found {
         if range.start >= done {
@@ -200,7 +283,7 @@ pub fn redact(text: &str) -> Cow<'_, str> {
 
 /// Whether a property, setting or parameter holds a credential.
 pub fn is_secret(key: &str, value: &str) -> bool {
-    classify(key, true).hides(value) || find(value).next().is_some()
+    is_secret_by_name(key, Position::Key, value) || find(value).next().is_some()
 }
 
 /// Refuses a credential. `what` says where it was given, such as `the property 'x'`.

@@ -189,7 +189,7 @@ pub(crate) fn make_folder(folder: &Path) -> io::Result<()> {
 /// Writes the content, durably, to a hidden file beside `path`.
 fn write_draft(path: &Path, content: &[u8]) -> io::Result<NamedTempFile> {
     make_folder(parent(path))?;
-    // `File::create_new` gives the usual permissions, where `tempfile`'s own are for the owner only.
+    // `File::create_new` gives the usual permissions, while `tempfile`'s allow only the owner.
     let mut draft = tempfile::Builder::new()
         .prefix(".draft-")
         .make_in(parent(path), |draft| File::create_new(draft))?;

@@ -1,6 +1,6 @@
 //! What a folder's ETags say about its files' content.
 
-/// The kind of ETag that a folder's listings give. See [`Folder::etag_kind`](crate::Folder::etag_kind).
+/// The kind of ETag that a folder's listings give.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum EtagKind {
     /// A store's own, of which nothing is known but that it changes with the content.

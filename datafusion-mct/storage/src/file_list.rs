@@ -1,5 +1,7 @@
-//! A list of files as columns, so that no step holds one struct a file.
+//! A list of files as columns, so that millions of files cost no allocation each.
 
+use std::cmp::Ordering;
+use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::array::{
@@ -10,6 +12,10 @@ use datafusion::arrow::compute::{filter_record_batch, take_record_batch};
 use datafusion::arrow::datatypes::{DataType, Field, Int64Type, Schema, SchemaRef, TimeUnit};
 use mct_common::error::Result;
 use serde::{Deserialize, Serialize};
+
+/// Every list has these two columns first.
+const KEY_COLUMN: usize = 0;
+const SIZE_COLUMN: usize = 1;
 
 static SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
     Arc::new(Schema::new(vec![
@@ -35,7 +41,7 @@ pub struct FileRef {
     pub etag: Option<String>,
 }
 
-/// The keys in `(after, through]`.
+/// The keys in `(after, through]`, in byte order. `None` leaves that end open.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct KeyRange {
     pub after: Option<String>,
@@ -48,20 +54,29 @@ impl KeyRange {
             && self.through.as_deref().is_none_or(|through| key <= through)
     }
 
-    /// The ranges that sorted cuts inside it make of it.
+    /// Divides the range at cuts, which must be sorted and lie inside it.
     pub fn divide(self, cuts: impl IntoIterator<Item = String>) -> impl Iterator<Item = Self> {
+        let mut ranges = Vec::new();
         let mut after = self.after;
-        cuts.into_iter()
-            .map(Some)
-            .chain([self.through])
-            .map(move |through| Self {
-                after: std::mem::replace(&mut after, through.clone()),
-                through,
-            })
+        for cut in cuts {
+            ranges.push(Self {
+                after,
+                through: Some(cut.clone()),
+            });
+            after = Some(cut);
+        }
+        ranges.push(Self {
+            after,
+            through: self.through,
+        });
+        ranges.into_iter()
     }
 }
 
-/// Files in key order. The batch has `key` and `size`, and any other columns that its maker was asked for.
+/// Files in key order. Clones share their memory.
+///
+/// The batch has `key` and `size`, and may have any other columns of [`FileList::schema`]. A column
+/// that it lacks reads as null.
 #[derive(Debug, Clone)]
 pub struct FileList {
     batch: RecordBatch,
@@ -88,7 +103,7 @@ impl FileList {
             .column_by_name("last_modified")
             .map(|column| column.as_primitive().clone());
         Self {
-            keys: batch.column(0).as_string().clone(),
+            keys: batch.column(KEY_COLUMN).as_string().clone(),
             etags: text("etag"),
             classes: text("storage_class"),
             modified,
@@ -117,33 +132,31 @@ impl FileList {
     }
 
     pub fn sizes(&self) -> &[i64] {
-        self.batch.column(1).as_primitive::<Int64Type>().values()
+        self.batch
+            .column(SIZE_COLUMN)
+            .as_primitive::<Int64Type>()
+            .values()
     }
 
+    /// The files' total size.
     pub fn bytes(&self) -> u64 {
         self.sizes().iter().map(|&size| size as u64).sum()
     }
 
     pub fn etag(&self, row: usize) -> Option<&str> {
-        self.etags
-            .as_ref()
-            .filter(|etags| etags.is_valid(row))
-            .map(|etags| etags.value(row))
+        text_at(self.etags.as_ref(), row)
     }
 
     /// Microseconds since the epoch, or 0 where the store gave no time.
     pub fn modified(&self, row: usize) -> i64 {
-        self.modified
-            .as_ref()
-            .filter(|times| times.is_valid(row))
-            .map_or(0, |times| times.value(row))
+        match &self.modified {
+            Some(times) if times.is_valid(row) => times.value(row),
+            _ => 0,
+        }
     }
 
     pub fn storage_class(&self, row: usize) -> Option<&str> {
-        self.classes
-            .as_ref()
-            .filter(|classes| classes.is_valid(row))
-            .map(|classes| classes.value(row))
+        text_at(self.classes.as_ref(), row)
     }
 
     pub fn file(&self, row: usize) -> FileRef {
@@ -154,7 +167,7 @@ impl FileList {
         }
     }
 
-    pub fn slice(&self, rows: std::ops::Range<usize>) -> Self {
+    pub fn slice(&self, rows: Range<usize>) -> Self {
         Self::new(self.batch.slice(rows.start, rows.len()))
     }
 
@@ -162,21 +175,19 @@ impl FileList {
         Ok(Self::new(filter_record_batch(&self.batch, keep)?))
     }
 
-    pub(super) fn sorted_by(
-        &self,
-        compare: impl Fn(&str, &str) -> std::cmp::Ordering,
-    ) -> Result<Self> {
+    /// The same files in another order. Only a listing handles lists that are not in key order.
+    pub(crate) fn sorted_by(&self, compare: impl Fn(&str, &str) -> Ordering) -> Result<Self> {
         let mut rows: Vec<u32> = (0..self.len() as u32).collect();
         rows.sort_by(|&a, &b| compare(self.key(a as usize), self.key(b as usize)));
-        Ok(Self::new(take_record_batch(
-            &self.batch,
-            &UInt32Array::from(rows),
-        )?))
+        let sorted = take_record_batch(&self.batch, &UInt32Array::from(rows))?;
+        Ok(Self::new(sorted))
     }
 
-    /// How many keys, from row `from` on, satisfy a test that holds up to some key and no further.
+    /// The first row, from `from` on, whose key fails a test, as `slice::partition_point` finds it.
+    /// The test must hold up to some key and no further.
     pub fn partition_point(&self, from: usize, before: impl Fn(&str) -> bool) -> usize {
-        let (mut low, mut high) = (from, self.len());
+        let mut low = from;
+        let mut high = self.len();
         while low < high {
             let middle = low.midpoint(high);
             if before(self.key(middle)) {
@@ -190,20 +201,21 @@ impl FileList {
 
     /// The pairs of rows, here and in `other`, that have the same key.
     pub fn common_rows<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = (usize, usize)> + 'a {
-        let (mut here, mut there) = (0, 0);
+        let mut here = 0;
+        let mut there = 0;
         std::iter::from_fn(move || {
             while here < self.len() && there < other.len() {
-                let (ours, theirs) = (self.key(here), other.key(there));
+                let ours = self.key(here);
+                let theirs = other.key(there);
+                // A search skips ahead, because one list is often far longer than the other.
                 match ours.cmp(theirs) {
-                    std::cmp::Ordering::Less => {
-                        here = self.partition_point(here + 1, |key| key < theirs)
-                    }
-                    std::cmp::Ordering::Greater => {
-                        there = other.partition_point(there + 1, |key| key < ours)
-                    }
-                    std::cmp::Ordering::Equal => {
-                        (here, there) = (here + 1, there + 1);
-                        return Some((here - 1, there - 1));
+                    Ordering::Less => here = self.partition_point(here + 1, |key| key < theirs),
+                    Ordering::Greater => there = other.partition_point(there + 1, |key| key < ours),
+                    Ordering::Equal => {
+                        let rows = (here, there);
+                        here += 1;
+                        there += 1;
+                        return Some(rows);
                     }
                 }
             }
@@ -211,16 +223,27 @@ impl FileList {
         })
     }
 
-    /// Whether two rows describe the same content.
+    /// Whether two rows describe the same content. Without ETags, their times are compared.
     pub fn same_content(&self, row: usize, other: &Self, other_row: usize) -> bool {
-        self.sizes()[row] == other.sizes()[other_row]
-            && self.etag(row) == other.etag(other_row)
-            && (self.etag(row).is_some() || self.modified(row) == other.modified(other_row))
+        if self.sizes()[row] != other.sizes()[other_row] {
+            return false;
+        }
+        match (self.etag(row), other.etag(other_row)) {
+            (None, None) => self.modified(row) == other.modified(other_row),
+            (ours, theirs) => ours == theirs,
+        }
     }
 }
 
+#[inline]
+fn text_at(column: Option<&StringArray>, row: usize) -> Option<&str> {
+    let column = column?;
+    column.is_valid(row).then(|| column.value(row))
+}
+
+/// Builds a [`FileList`] with all its columns.
 #[derive(Default)]
-pub struct FileListBuilder {
+pub(crate) struct FileListBuilder {
     keys: StringBuilder,
     sizes: Int64Builder,
     types: StringBuilder,
@@ -231,9 +254,10 @@ pub struct FileListBuilder {
 
 /// One row of a listing.
 #[derive(Default)]
-pub struct Listed<'a> {
+pub(crate) struct Listed<'a> {
     pub key: &'a str,
     pub size: u64,
+    /// The store's type of object, such as `Normal` on OSS or `BlockBlob` on Azure.
     pub kind: Option<&'a str>,
     pub modified_micros: Option<i64>,
     pub storage_class: Option<&'a str>,
@@ -268,10 +292,11 @@ impl FileListBuilder {
             Arc::new(self.classes.finish()),
             Arc::new(self.etags.finish()),
         ];
-        columns.iter_mut().for_each(Array::shrink_to_fit);
-        Ok(FileList::new(RecordBatch::try_new(
-            FileList::schema(),
-            columns,
-        )?))
+        // A listing may keep thousands of pages, so their builders' spare capacity adds up.
+        for column in &mut columns {
+            column.shrink_to_fit();
+        }
+        let batch = RecordBatch::try_new(FileList::schema(), columns)?;
+        Ok(FileList::new(batch))
     }
 }

@@ -141,8 +141,8 @@ impl NumberedLog {
 
     /// On a disk, the last number of the unbroken run of ordinary entries from `first` on.
     ///
-    /// A disk can't start a listing at a name, but it looks names up cheaply. This gives `None` in a
-    /// bucket, and also if that last entry did not still exist after its successor was found absent.
+    /// A disk can't start a listing at a name, but it looks names up cheaply. This gives `None` in
+    /// a bucket, and also unless that entry still exists after its successor was found absent.
     pub fn last_on_disk(&self, first: u64) -> Option<u64> {
         let exists = |number| {
             let key = self.naming.key(&self.naming.entry(number));

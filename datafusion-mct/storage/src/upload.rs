@@ -1,7 +1,7 @@
-//! A file that is written in parts.
+//! A file that is written in parts, on a disk or in a bucket.
 
 use std::fs::{File, OpenOptions};
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -15,153 +15,173 @@ use object_store::{
     WriteMultipart,
 };
 
-use super::disk;
+use crate::disk;
 
-pub(super) const PART_BYTES: usize = 10 << 20;
+/// Above S3's least part, which is 5 MiB. With its 10,000 parts, a file can have about 100 GiB.
+pub(crate) const PART_BYTES: usize = 10 << 20;
+/// Enough to keep sending while the next part is encoded.
 const PARTS_IN_FLIGHT: usize = 2;
 
+/// A file that is being written. Dropping it unfinished aborts a store's multipart upload.
 pub struct Upload {
+    /// The file's full name, for messages.
     name: String,
-    /// Away while a part is being written.
+    /// It moves into the task that writes a part, and comes back only if that succeeds.
     target: Option<Target>,
     written: u64,
 }
 
-/// Its hold lasts until nothing more can reach the disk or the store.
+/// Each kind holds a guard, so that clean-up waits until nothing more can reach the disk or store.
 enum Target {
-    /// Opened for each part, so that many uploads hold no descriptors.
-    Disk(PathBuf, TaskGuard),
-    Bucket(Box<Object>, TaskGuard),
-}
-
-struct Object {
-    store: Arc<dyn ObjectStore>,
-    path: Path,
-    /// What has been written, until that is too much for one request.
-    head: PutPayloadMut,
-    parts: Option<WriteMultipart>,
+    Disk(DiskFile),
+    Bucket(Box<StoreObject>),
 }
 
 impl Upload {
-    pub(super) fn on_disk(name: String, path: PathBuf, guard: TaskGuard) -> Self {
-        Self {
-            name,
-            target: Some(Target::Disk(path, guard)),
-            written: 0,
-        }
+    pub(crate) fn on_disk(name: String, path: PathBuf, guard: TaskGuard) -> Self {
+        let file = DiskFile {
+            path,
+            is_created: false,
+            _guard: guard,
+        };
+        Self::new(name, Target::Disk(file))
     }
 
-    pub(super) fn in_bucket(
+    pub(crate) fn in_bucket(
         name: String,
         store: Arc<dyn ObjectStore>,
         path: Path,
         guard: TaskGuard,
     ) -> Self {
-        let object = Box::new(Object {
+        let object = StoreObject {
             store,
             path,
-            head: PutPayloadMut::new(),
-            parts: None,
-        });
+            buffered: PutPayloadMut::new(),
+            multipart: None,
+            guard,
+        };
+        Self::new(name, Target::Bucket(Box::new(object)))
+    }
+
+    fn new(name: String, target: Target) -> Self {
         Self {
             name,
-            target: Some(Target::Bucket(object, guard)),
+            target: Some(target),
             written: 0,
         }
     }
 
+    /// The bytes given to it so far.
     pub fn written(&self) -> u64 {
         self.written
     }
 
+    /// Appends bytes to the file.
     pub async fn write(&mut self, part: Vec<u8>) -> Result<()> {
         if part.is_empty() {
-            Ok(())
-        } else {
-            self.append(part, false).await
+            return Ok(());
         }
+        self.append(part, Then::KeepOpen).await
     }
 
     /// Writes the last part, makes the file durable, and returns its size.
     pub async fn finish(mut self, part: Vec<u8>) -> Result<u64> {
-        self.append(part, true).await?;
+        self.append(part, Then::Finish).await?;
         Ok(self.written)
     }
 
-    /// A part that has been begun is written to its end by a task of its own.
-    async fn append(&mut self, part: Vec<u8>, last: bool) -> Result<()> {
+    /// A task of its own writes the part, so that cancelling the caller doesn't cut a request off.
+    async fn append(&mut self, part: Vec<u8>, then: Then) -> Result<()> {
         let Some(target) = self.target.take() else {
             bail!(Storage, "{}: an earlier write to it failed", self.name)
         };
-        let first = self.written == 0;
         self.written += part.len() as u64;
-        let writing = match target {
-            Target::Disk(path, guard) => tokio::task::spawn_blocking(move || {
-                append_on_disk(&path, &part, first, last)?;
-                Ok::<_, Error>(Target::Disk(path, guard))
+        let task = match target {
+            Target::Disk(mut file) => tokio::task::spawn_blocking(move || {
+                file.append(&part, then)?;
+                Ok::<_, Error>(Target::Disk(file))
             }),
-            Target::Bucket(mut object, guard) => tokio::spawn(async move {
-                object.append(part.into(), last, &guard).await?;
-                Ok(Target::Bucket(object, guard))
+            Target::Bucket(mut object) => tokio::spawn(async move {
+                object.append(part.into()).await?;
+                if then == Then::Finish {
+                    object.finish().await?;
+                }
+                Ok(Target::Bucket(object))
             }),
         };
-        self.target = Some(writing.await?.map_err(|error| error.about(&self.name))?);
+        self.target = Some(task.await?.map_err(|error| error.about(&self.name))?);
         Ok(())
     }
 }
 
-fn append_on_disk(
-    path: &std::path::Path,
-    part: &[u8],
-    first: bool,
-    last: bool,
-) -> std::io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    if first {
-        disk::make_folder(folder)?;
-    }
-    let mut file = if first {
-        File::create_new(path)?
-    } else {
-        OpenOptions::new().append(true).open(path)?
-    };
-    file.write_all(part)?;
-    if last {
-        file.sync_all().and_then(|()| disk::sync_folder(folder))
-    } else {
+/// What follows the writing of a part.
+#[derive(Clone, Copy, PartialEq)]
+enum Then {
+    KeepOpen,
+    Finish,
+}
+
+/// It is opened again for each part, so that many uploads hold no descriptors.
+struct DiskFile {
+    path: PathBuf,
+    is_created: bool,
+    _guard: TaskGuard,
+}
+
+impl DiskFile {
+    fn append(&mut self, part: &[u8], then: Then) -> io::Result<()> {
+        let folder = disk::parent(&self.path);
+        let mut file = if self.is_created {
+            OpenOptions::new().append(true).open(&self.path)?
+        } else {
+            disk::make_folder(folder)?;
+            File::create_new(&self.path)?
+        };
+        self.is_created = true;
+        file.write_all(part)?;
+        if then == Then::Finish {
+            file.sync_all()?;
+            disk::sync_folder(folder)?;
+        }
         Ok(())
     }
 }
 
-impl Object {
-    async fn append(&mut self, part: Bytes, last: bool, guard: &TaskGuard) -> Result<()> {
-        self.head.push(part);
-        if self.parts.is_none() && self.head.content_length() >= PART_BYTES {
-            let upload = AbortOnDrop {
+/// A small file takes one request. A multipart upload starts once there is a whole part.
+struct StoreObject {
+    store: Arc<dyn ObjectStore>,
+    path: Path,
+    /// What has been written, until the multipart upload starts.
+    buffered: PutPayloadMut,
+    multipart: Option<WriteMultipart>,
+    guard: TaskGuard,
+}
+
+impl StoreObject {
+    async fn append(&mut self, part: Bytes) -> Result<()> {
+        self.buffered.push(part);
+        if self.multipart.is_none() && self.buffered.content_length() >= PART_BYTES {
+            let upload = Box::new(AbortOnDrop {
                 upload: Some(self.store.put_multipart(&self.path).await?),
-                guard: guard.clone(),
-            };
-            self.parts = Some(WriteMultipart::new_with_chunk_size(
-                Box::new(upload),
-                PART_BYTES,
-            ));
+                guard: self.guard.clone(),
+            });
+            self.multipart = Some(WriteMultipart::new_with_chunk_size(upload, PART_BYTES));
         }
-        if let Some(parts) = &mut self.parts {
-            parts.wait_for_capacity(PARTS_IN_FLIGHT).await?;
-            std::mem::take(&mut self.head)
-                .freeze()
-                .into_iter()
-                .for_each(|bytes| parts.put(bytes));
+        if let Some(multipart) = &mut self.multipart {
+            multipart.wait_for_capacity(PARTS_IN_FLIGHT).await?;
+            for bytes in std::mem::take(&mut self.buffered).freeze() {
+                multipart.put(bytes);
+            }
         }
-        if last {
-            match self.parts.take() {
-                Some(parts) => parts.finish().await?,
-                None => {
-                    self.store
-                        .put(&self.path, std::mem::take(&mut self.head).freeze())
-                        .await?
-                }
-            };
+        Ok(())
+    }
+
+    async fn finish(&mut self) -> Result<()> {
+        if let Some(multipart) = self.multipart.take() {
+            multipart.finish().await?;
+        } else {
+            let content = std::mem::take(&mut self.buffered).freeze();
+            self.store.put(&self.path, content).await?;
         }
         Ok(())
     }
@@ -170,7 +190,7 @@ impl Object {
 /// A store keeps, and bills for, the parts of an unfinished upload, and no listing shows them.
 #[derive(Debug)]
 struct AbortOnDrop {
-    /// Gone once it is complete.
+    /// `None` once it is complete.
     upload: Option<Box<dyn MultipartUpload>>,
     guard: TaskGuard,
 }
@@ -185,24 +205,15 @@ impl MultipartUpload for AbortOnDrop {
     }
 
     async fn complete(&mut self) -> object_store::Result<PutResult> {
-        self.upload
-            .as_mut()
-            .ok_or_else(already_complete)?
-            .complete()
-            .await
-            .inspect(|_| self.upload = None)
+        let upload = self.upload.as_mut().ok_or_else(already_complete)?;
+        let result = upload.complete().await?;
+        self.upload = None;
+        Ok(result)
     }
 
-    /// Left to `drop`, which follows every failure.
+    /// Leaves the work to `drop`, which follows every failure.
     async fn abort(&mut self) -> object_store::Result<()> {
         Ok(())
-    }
-}
-
-fn already_complete() -> object_store::Error {
-    object_store::Error::Generic {
-        store: "mct",
-        source: "the upload is already complete".into(),
     }
 }
 
@@ -211,5 +222,12 @@ impl Drop for AbortOnDrop {
         if let Some(mut upload) = self.upload.take() {
             self.guard.spawn(async move { upload.abort().await });
         }
+    }
+}
+
+fn already_complete() -> object_store::Error {
+    object_store::Error::Generic {
+        store: "mct",
+        source: "the upload is already complete".into(),
     }
 }

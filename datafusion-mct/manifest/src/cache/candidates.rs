@@ -8,10 +8,18 @@ use mct_common::error::Result;
 
 use super::{Chunk, Entries, Manifest, Note, Notes, Snapshot, Wanted};
 
+/// The files that some work, such as ANALYZE or compaction, has yet to read.
 pub struct Candidates {
     base: Arc<Snapshot>,
-    slices: BoxStream<'static, Result<(Arc<Chunk>, Entries)>>,
-    rest: Option<(Arc<Chunk>, Entries)>,
+    slices: BoxStream<'static, Result<Selected>>,
+    /// The part of a slice that didn't fit in the last batch.
+    left_over: Option<Selected>,
+}
+
+/// Files that need the work, and the chunk that they are from.
+struct Selected {
+    chunk: Arc<Chunk>,
+    entries: Entries,
 }
 
 impl Candidates {
@@ -23,81 +31,63 @@ impl Candidates {
         wanted: Wanted,
         select: impl Fn(Entries) -> Result<Entries> + Send + 'static,
     ) -> Self {
-        let owners = chunks
-            .clone()
-            .into_iter()
-            .flat_map(|chunk| std::iter::repeat_n(Arc::clone(&chunk), chunk.slices()));
-        let owners = stream::iter(owners.collect::<Vec<_>>());
-        let slices = owners
+        let mut chunk_of_slice = Vec::new();
+        for chunk in &chunks {
+            chunk_of_slice.extend(std::iter::repeat_n(Arc::clone(chunk), chunk.slices()));
+        }
+        let slices = stream::iter(chunk_of_slice)
             .zip(manifest.read(chunks, wanted))
-            .map(move |(chunk, slice)| Ok((chunk, select(slice?)?)))
-            .boxed();
+            .map(move |(chunk, slice)| {
+                let entries = select(slice?)?;
+                Ok(Selected { chunk, entries })
+            });
         Self {
             base: Arc::clone(base),
-            slices,
-            rest: None,
+            slices: slices.boxed(),
+            left_over: None,
         }
     }
 
-    /// The next files, at least one, as notes that are yet to be filled in.
-    pub async fn next(
-        &mut self,
-        mut max_files: usize,
-        mut max_bytes: i64,
-    ) -> Result<Option<Notes>> {
+    /// The next batch of files, as notes that are yet to be filled in. `None` after the last.
+    ///
+    /// The file that crosses `max_bytes` is included, so that a large file makes a batch too.
+    pub async fn next(&mut self, max_files: usize, max_bytes: i64) -> Result<Option<Notes>> {
         let mut notes = Notes {
             note: Note::Statistics,
             base: Arc::clone(&self.base),
             chunks: Vec::new(),
             entries: Vec::new(),
         };
-        while max_files > 0 && max_bytes > 0 {
-            let next = if self.rest.is_some() {
-                self.rest.take()
-            } else {
-                self.slices.try_next().await?
+        let mut files = 0;
+        let mut bytes = 0;
+        while files < max_files && bytes < max_bytes {
+            let Some(Selected { chunk, entries }) = self.next_slice().await? else {
+                break;
             };
-            let Some((chunk, entries)) = next else { break };
-            let mut fits = |size: &&i64| {
-                let room = max_bytes > 0;
-                max_bytes -= **size;
-                room
-            };
-            let count = entries
-                .files
-                .sizes()
-                .iter()
-                .take(max_files)
-                .take_while(&mut fits)
-                .count();
-            max_files -= count;
-            if count < entries.len() {
-                self.rest = Some((Arc::clone(&chunk), entries.slice(count..entries.len())?));
+            let mut taken = 0;
+            while taken < entries.len() && files < max_files && bytes < max_bytes {
+                bytes += entries.files.sizes()[taken];
+                files += 1;
+                taken += 1;
             }
-            if count > 0 {
+            if taken < entries.len() {
+                self.left_over = Some(Selected {
+                    chunk: Arc::clone(&chunk),
+                    entries: entries.slice(taken..entries.len())?,
+                });
+            }
+            if taken > 0 {
                 notes.chunks.push(chunk);
-                notes.entries.push(entries.slice(0..count)?);
+                notes.entries.push(entries.slice(0..taken)?);
             }
         }
-        Ok((!notes.entries.is_empty()).then_some(notes))
-    }
-}
-
-impl Notes {
-    pub fn files(&self) -> usize {
-        self.entries.iter().map(Entries::len).sum()
+        Ok((files > 0).then_some(notes))
     }
 
-    /// Drops the files at these positions, counted across all entries.
-    pub fn drop_files(&mut self, ordinals: &std::collections::HashSet<usize>) -> Result<()> {
-        let mut first = 0;
-        for entries in &mut self.entries {
-            let keep = (first..first + entries.len())
-                .map(|ordinal| Some(!ordinals.contains(&ordinal)))
-                .collect();
-            first += entries.len();
-            *entries = entries.filter(&keep)?;
+    async fn next_slice(&mut self) -> Result<Option<Selected>> {
+        match self.left_over.take() {
+            Some(selected) => Ok(Some(selected)),
+            None => self.slices.try_next().await,
         }
-        Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! Reads chunks a slice at a time, and only the columns that are wanted.
 
 use std::collections::HashSet;
+use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
@@ -10,25 +11,25 @@ use datafusion::parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ParquetRecordBatchReaderBuilder,
 };
 use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 use itertools::Itertools;
 use mct_common::bounds::Bounds;
 use mct_common::error::{Error, ErrorKind, Result, error};
 use mct_formats::{Fetched, contain, parquet_tail};
-use mct_storage::FileRef;
+use mct_storage::{FileRef, Folder};
 
 use super::chunk_writer::SLICE_FILES;
-use super::entries::{COPY, Entries, ROWS, statistics_fields, stored_bounds};
-use super::{CHUNKS, Chunk, Manifest};
+use super::entries::{COPY, Entries, OWN_PREFIX, ROWS, statistics_fields, stored_bounds};
+use super::{Chunk, Manifest};
 
-/// A chunk's footer, and all of a small one.
+/// A chunk's footer, with the bytes that were read to get it. For a small chunk, those are all.
 #[derive(Debug, Clone)]
 pub(super) struct OpenChunk {
     tail: Fetched,
     metadata: ArrowReaderMetadata,
 }
 
-/// The columns to read.
+/// The columns of a chunk to read.
 #[derive(Debug, Clone)]
 pub enum Wanted {
     Everything,
@@ -38,13 +39,15 @@ pub enum Wanted {
 impl Wanted {
     /// `key`, `size` and these other columns of a listing.
     pub fn listed<'a>(columns: impl IntoIterator<Item = &'a str>) -> Self {
-        Self::Only(Arc::new(
-            columns
-                .into_iter()
-                .chain(["key", "size"])
-                .map(String::from)
-                .collect(),
-        ))
+        let names = columns.into_iter().chain(["key", "size"]);
+        Self::Only(Arc::new(names.map(String::from).collect()))
+    }
+
+    fn includes(&self, column: &str) -> bool {
+        match self {
+            Self::Everything => true,
+            Self::Only(columns) => columns.contains(column),
+        }
     }
 
     fn with(mut self, more: impl IntoIterator<Item = String>) -> Self {
@@ -54,28 +57,66 @@ impl Wanted {
         self
     }
 
+    /// Adds the ids of the files' copies.
     pub fn with_copies(self) -> Self {
         self.with([COPY.into()])
     }
 
     /// Adds row counts, and the bounds of these columns.
     pub fn with_statistics<'a>(self, columns: impl IntoIterator<Item = &'a str>) -> Self {
-        self.with(
-            columns
-                .into_iter()
-                .flat_map(statistics_fields)
-                .chain([ROWS.into()]),
-        )
+        let fields = columns.into_iter().flat_map(statistics_fields);
+        self.with(fields.chain([ROWS.into()]))
     }
 }
 
 impl Chunk {
+    /// Every slice but the last is full.
     pub fn files_in_slice(&self, slice: usize) -> usize {
         SLICE_FILES.min(self.files as usize - slice * SLICE_FILES)
     }
 
+    /// How many slices the chunk has.
     pub fn slices(&self) -> usize {
         (self.files as usize).div_ceil(SLICE_FILES)
+    }
+}
+
+/// Parquet's decoder can panic on a damaged file, so every call to it goes through `contain`.
+impl OpenChunk {
+    async fn open(folder: &Folder, file: &FileRef) -> Result<Self> {
+        let tail = parquet_tail(folder, file).await?;
+        let metadata = contain(|| Ok(ArrowReaderMetadata::load(&tail, Default::default())?))?;
+        Ok(Self { tail, metadata })
+    }
+
+    /// Where in the file a slice has these columns.
+    fn byte_ranges(&self, slice: usize, columns: &[usize]) -> Result<Vec<Range<u64>>> {
+        let groups = self.metadata.metadata().row_groups();
+        let Some(group) = groups.get(slice) else {
+            return Err(error!(BadData, "a slice is missing"));
+        };
+        contain(|| {
+            let spans = columns.iter().map(|&it| group.column(it).byte_range());
+            Ok(spans.map(|(start, length)| start..start + length).collect())
+        })
+    }
+
+    /// `fetched` must hold the slice's [`Self::byte_ranges`].
+    fn decode(&self, fetched: Fetched, slice: usize, columns: Vec<usize>) -> Result<RecordBatch> {
+        contain(|| {
+            let metadata = &self.metadata;
+            let mut reader =
+                ParquetRecordBatchReaderBuilder::new_with_metadata(fetched, metadata.clone())
+                    .with_row_groups(vec![slice])
+                    .with_projection(ProjectionMask::leaves(metadata.parquet_schema(), columns))
+                    .with_batch_size(SLICE_FILES)
+                    .build()?;
+            let rows = metadata.metadata().row_group(slice).num_rows();
+            match reader.next().transpose()? {
+                Some(batch) if batch.num_rows() as i64 == rows => Ok(batch),
+                _ => Err(error!(BadData, "a slice is short of rows")),
+            }
+        })
     }
 }
 
@@ -86,68 +127,25 @@ impl Manifest {
         slice: usize,
         wanted: &Wanted,
     ) -> Result<RecordBatch> {
-        let (folder, file) = (
-            self.log.folder(),
-            FileRef {
-                key: format!("{CHUNKS}/{}", chunk.name),
-                size: chunk.size,
-                etag: None,
-            },
-        );
+        let folder = self.log.folder();
+        // A chunk never changes, so it needs no ETag.
+        let file = FileRef {
+            key: chunk.key(),
+            size: chunk.size,
+            etag: None,
+        };
+        let is_current = self.is_current(chunk);
+        let is_wanted =
+            |name: &str| wanted.includes(name) && (is_current || !name.starts_with(OWN_PREFIX));
         let read = async {
-            let open = async || {
-                let tail = parquet_tail(folder, &file).await?;
-                Ok::<_, Error>(OpenChunk {
-                    metadata: contain(|| {
-                        Ok(ArrowReaderMetadata::load(&tail, Default::default())?)
-                    })?,
-                    tail,
-                })
-            };
-            let OpenChunk { tail, metadata } = chunk.opened.get_or_try_init(open).await?;
-            let is_wanted = |name: &String| {
-                let asked = if let Wanted::Only(columns) = wanted {
-                    columns.contains(name)
-                } else {
-                    true
-                };
-                asked && (self.is_current(chunk) || !name.starts_with("mct_"))
-            };
-            let columns = metadata
-                .schema()
-                .fields()
-                .iter()
-                .positions(|field| is_wanted(field.name()))
-                .collect_vec();
-            let group = metadata
-                .metadata()
-                .row_groups()
-                .get(slice)
-                .ok_or_else(|| error!(BadData, "a slice is missing"))?;
-            let ranges = contain(|| {
-                Ok(columns
-                    .iter()
-                    .map(|&column| group.column(column).byte_range())
-                    .map(|(start, length)| start..start + length)
-                    .collect())
-            })?;
-            let mut fetched = tail.clone();
+            let open = || OpenChunk::open(folder, &file);
+            let opened = chunk.opened.get_or_try_init(open).await?;
+            let fields = opened.metadata.schema().fields().iter();
+            let columns = fields.positions(|it| is_wanted(it.name())).collect_vec();
+            let ranges = opened.byte_ranges(slice, &columns)?;
+            let mut fetched = opened.tail.clone();
             fetched.extend(folder, &file, ranges).await?;
-            contain(|| {
-                let builder =
-                    ParquetRecordBatchReaderBuilder::new_with_metadata(fetched, metadata.clone());
-                let mask = ProjectionMask::leaves(metadata.parquet_schema(), columns);
-                let mut reader = builder
-                    .with_row_groups(vec![slice])
-                    .with_projection(mask)
-                    .with_batch_size(SLICE_FILES)
-                    .build()?;
-                let batch = reader
-                    .next()
-                    .transpose()?
-                    .filter(|batch| batch.num_rows() as i64 == group.num_rows());
-                batch.ok_or_else(|| error!(BadData, "a slice is short of rows"))
-            })
+            opened.decode(fetched, slice, columns)
         };
         read.await
             .map_err(|error| self.cache_file_error(&file.key, error))
@@ -159,13 +157,15 @@ impl Manifest {
         match error.kind() {
             ErrorKind::Stale => error!(
                 Conflict,
-                "the cache file {name} is gone or changed: the statement's snapshot has expired, or the table was dropped. \
-                 Run it again, and raise 'metadata.retention.grace.seconds' if statements run that long"
+                "the cache file {name} is gone or changed: the statement's snapshot has expired, \
+                 or the table was dropped. Run it again, and raise \
+                 'metadata.retention.grace.seconds' if statements run that long"
             ),
             _ => error.about(format!("the cache file {name}")),
         }
     }
 
+    /// Reads one slice. Statistics and copies that are out of date read as unknown.
     pub async fn read_slice(
         &self,
         chunk: &Chunk,
@@ -184,9 +184,8 @@ impl Manifest {
     ) -> Result<Bounds> {
         let wanted =
             Wanted::Only(Arc::default()).with_statistics(columns.iter().map(String::as_str));
-        Ok(stored_bounds(
-            &self.read_columns(chunk, slice, &wanted).await?,
-        ))
+        let batch = self.read_columns(chunk, slice, &wanted).await?;
+        Ok(stored_bounds(&batch))
     }
 
     /// How many slices are worth reading at once.
@@ -201,75 +200,20 @@ impl Manifest {
         wanted: Wanted,
     ) -> BoxStream<'static, Result<Entries>> {
         let manifest = Arc::new(self.clone());
-        let slices = chunks
-            .into_iter()
-            .flat_map(|chunk| (0..chunk.slices()).map(move |slice| (Arc::clone(&chunk), slice)))
-            .collect_vec();
+        let mut slices = Vec::new();
+        for chunk in &chunks {
+            slices.extend((0..chunk.slices()).map(|slice| (Arc::clone(chunk), slice)));
+        }
         let read = move |(chunk, slice): (Arc<Chunk>, usize)| {
-            let (manifest, wanted) = (Arc::clone(&manifest), wanted.clone());
-            let task =
-                SpawnedTask::spawn(
-                    async move { manifest.read_slice(&chunk, slice, &wanted).await },
-                );
+            let manifest = Arc::clone(&manifest);
+            let wanted = wanted.clone();
+            let read = async move { manifest.read_slice(&chunk, slice, &wanted).await };
+            let task = SpawnedTask::spawn(read);
             async move { task.await? }
         };
         stream::iter(slices)
             .map(read)
             .buffered(self.read_ahead())
             .boxed()
-    }
-
-    pub fn cursor(&self, chunk: &Arc<Chunk>, wanted: Wanted) -> Cursor {
-        Cursor {
-            chunk: Arc::clone(chunk),
-            slices: self.read(vec![Arc::clone(chunk)], wanted),
-            current: None,
-            position: 0,
-        }
-    }
-}
-
-/// Walks one chunk in step with others. It reads nothing before its first key comes up.
-pub struct Cursor {
-    pub chunk: Arc<Chunk>,
-    slices: BoxStream<'static, Result<Entries>>,
-    current: Option<Entries>,
-    /// The rows handed out so far.
-    position: usize,
-}
-
-impl Cursor {
-    pub fn is_done(&self) -> bool {
-        self.position as u64 >= self.chunk.files
-    }
-
-    /// A key up to which the cursor can go while reading at most one more slice.
-    pub fn reach(&self) -> &str {
-        self.current
-            .as_ref()
-            .and_then(|entries| entries.files.keys().next_back())
-            .unwrap_or(&self.chunk.first_key)
-    }
-
-    /// The next entries with keys up to `through`, and the row of the chunk at which they start.
-    pub async fn next_through(&mut self, through: &str) -> Result<Option<(usize, Entries)>> {
-        if self.is_done() || through < self.chunk.first_key.as_str() {
-            return Ok(None);
-        }
-        let current =
-            match self.current.take() {
-                Some(current) => current,
-                None => self.slices.try_next().await?.ok_or_else(|| {
-                    error!(BadData, "the chunk {} is short of rows", self.chunk.name)
-                })?,
-            };
-        let count = current.files.partition_point(0, |key| key <= through);
-        if count < current.len() {
-            self.current = Some(current.slice(count..current.len())?);
-        }
-        self.position += count;
-        (count > 0)
-            .then(|| Ok((self.position - count, current.slice(0..count)?)))
-            .transpose()
     }
 }

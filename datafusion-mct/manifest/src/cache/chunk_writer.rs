@@ -1,4 +1,4 @@
-//! Writes chunks.
+//! Writes entries as chunks, and sums up each chunk for the snapshot that will hold it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,15 +10,23 @@ use datafusion::parquet::file::properties::{EnabledStatistics, WriterProperties}
 use futures::{Stream, TryStreamExt, stream};
 use itertools::Itertools;
 use mct_common::bounds::{Bounds, ColumnBounds};
-use mct_common::error::Result;
+use mct_common::error::{Error, Result};
 use mct_common::types::Column;
 
-use super::{CHUNKS, Chunk, Entries, Manifest, SMALL_FILE_BYTES};
+use super::entries::COPY;
+use super::{Chunk, Entries, Manifest, SMALL_FILE_BYTES};
 
-/// The files in a full chunk.
+/// The files in a full chunk. A changed file costs a rewrite of this many rows.
 pub const CHUNK_FILES: usize = 8 * SLICE_FILES;
 /// The files in a slice, which is a chunk's row group and the unit that scans decode.
 pub(super) const SLICE_FILES: usize = 16_384;
+/// Up to this many files, starting zstd for each column takes longer than reading the whole chunk.
+const MAX_SNAPPY_FILES: usize = 256;
+/// How many chunks a [`ChunkSink`] leaves being written while it gathers the next.
+const BACKGROUND_CHUNKS: usize = 4;
+/// With statistics for more columns than this, a chunk takes so much memory that the sink writes
+/// one at a time.
+const MAX_BACKGROUND_COLUMNS: usize = 16;
 
 impl Manifest {
     /// The columns that any of these chunks has statistics for.
@@ -35,42 +43,74 @@ impl Manifest {
 
     /// The files' bounds with those of their partition keys.
     pub fn bounds_with_partitions(&self, entries: &Entries) -> Result<Bounds> {
-        let (mut bounds, values) = (entries.bounds.clone(), self.layout.values(&entries.files)?);
+        let mut bounds = entries.bounds.clone();
+        let values = self.layout.values(&entries.files)?;
         for (index, key) in self.layout.keys.iter().enumerate() {
-            bounds.columns.insert(
-                key.name.clone(),
-                ColumnBounds::of_constants(&values.column(index)?, &bounds.rows)?.shortened(),
-            );
+            let of_key = ColumnBounds::of_constants(&values.column(index)?, &bounds.rows)?;
+            bounds.columns.insert(key.name.clone(), of_key.shortened());
         }
         Ok(bounds)
     }
 
     /// Writes entries, which arrive in key order, as one chunk. Without any, it writes nothing.
+    ///
+    /// It stores statistics for the `analyzed` columns. `max_files` only picks the compression.
     pub async fn write_chunk(
         &self,
         entries: impl Stream<Item = Result<Entries>>,
         analyzed: &[Column],
         max_files: usize,
     ) -> Result<Option<Arc<Chunk>>> {
-        // Starting zstd for each column takes longer than reading all of a small chunk.
-        let compression = if max_files <= 256 {
-            Compression::SNAPPY
-        } else {
-            Compression::ZSTD(Default::default())
-        };
         let schema = Entries::stored_schema(analyzed);
-        let mut properties = WriterProperties::builder()
-            .set_compression(compression)
-            .set_statistics_enabled(EnabledStatistics::None)
-            .set_offset_index_disabled(true)
-            .set_max_row_group_row_count(Some(SLICE_FILES))
-            .set_dictionary_enabled(false);
-        for repeating in ["type", "storage_class", super::entries::COPY] {
-            properties = properties.set_column_dictionary_enabled(repeating.into(), true);
+        let properties = writer_properties(max_files);
+        let mut writer = ArrowWriter::try_new(Vec::new(), Arc::clone(&schema), Some(properties))?;
+        let mut chunk = Chunk::empty(&self.fingerprint);
+        let mut bounds = Vec::new();
+        let mut entries = std::pin::pin!(entries);
+        while let Some(part) = entries.try_next().await? {
+            if part.is_empty() {
+                continue;
+            }
+            chunk.count(&part);
+            bounds.push(self.bounds_with_partitions(&part)?.merge()?);
+            writer.write(&part.to_stored(&schema, analyzed)?)?;
+            // Encoding takes a while, and the stream may never make this task wait.
+            tokio::task::yield_now().await;
         }
-        let mut writer =
-            ArrowWriter::try_new(Vec::new(), Arc::clone(&schema), Some(properties.build()))?;
-        let mut chunk = Chunk {
+        if chunk.files == 0 {
+            return Ok(None);
+        }
+        let content = writer.into_inner()?;
+        chunk.size = content.len() as u64;
+        chunk.summary = Bounds::concat(&bounds)?.summary()?;
+        self.log.folder().put(&chunk.key(), content.into()).await?;
+        Ok(Some(Arc::new(chunk)))
+    }
+}
+
+/// The snapshot has a chunk's bounds, so Parquet's own statistics and indexes would go unused.
+fn writer_properties(max_files: usize) -> WriterProperties {
+    let compression = if max_files <= MAX_SNAPPY_FILES {
+        Compression::SNAPPY
+    } else {
+        Compression::ZSTD(Default::default())
+    };
+    let mut properties = WriterProperties::builder()
+        .set_compression(compression)
+        .set_statistics_enabled(EnabledStatistics::None)
+        .set_offset_index_disabled(true)
+        .set_max_row_group_row_count(Some(SLICE_FILES))
+        .set_dictionary_enabled(false);
+    for repeating in ["type", "storage_class", COPY] {
+        properties = properties.set_column_dictionary_enabled(repeating.into(), true);
+    }
+    properties.build()
+}
+
+impl Chunk {
+    /// A chunk with a new name and no files yet.
+    fn empty(fingerprint: &str) -> Self {
+        Self {
             name: format!("{}.parquet", uuid::Uuid::new_v4().simple()),
             size: 0,
             files: 0,
@@ -79,46 +119,28 @@ impl Manifest {
             has_empty_files: false,
             first_key: String::new(),
             last_key: String::new(),
-            fingerprint: self.fingerprint.to_string(),
+            fingerprint: fingerprint.to_owned(),
             summary: Default::default(),
             copied: BTreeMap::new(),
             opened: Default::default(),
-        };
-        let (mut entries, mut bounds) = (std::pin::pin!(entries), Vec::new());
-        while let Some(part) = entries.try_next().await? {
-            let Some(last_key) = part.files.keys().next_back() else {
-                continue;
-            };
-            if chunk.files == 0 {
-                chunk.first_key = part.files.key(0).into();
-            }
-            chunk.last_key = last_key.into();
-            chunk.files += part.len() as u64;
-            chunk.bytes += part.files.bytes();
-            chunk.has_empty_files |= part.bounds.rows.iter().any(|rows| rows == Some(0));
-            chunk.small_files += part
-                .files
-                .sizes()
-                .iter()
-                .filter(|&&size| (size as u64) < SMALL_FILE_BYTES)
-                .count() as u64;
-            for (count, id) in part.copies.iter().flatten().dedup_with_count() {
-                *chunk.copied.entry(id.into()).or_default() += count as u64;
-            }
-            bounds.push(self.bounds_with_partitions(&part)?.merge()?);
-            writer.write(&part.to_stored(&schema, analyzed)?)?;
-            tokio::task::yield_now().await;
         }
-        if chunk.files == 0 {
-            return Ok(None);
+    }
+
+    /// Adds the next entries, of which there must be some, to the chunk's counts and key range.
+    fn count(&mut self, part: &Entries) {
+        let files = &part.files;
+        if self.files == 0 {
+            self.first_key = files.key(0).to_owned();
         }
-        let content = writer.into_inner()?;
-        (chunk.size, chunk.summary) = (content.len() as u64, Bounds::concat(&bounds)?.summary()?);
-        self.log
-            .folder()
-            .put(&format!("{CHUNKS}/{}", chunk.name), content.into())
-            .await?;
-        Ok(Some(Arc::new(chunk)))
+        self.last_key = files.key(files.len() - 1).to_owned();
+        self.files += files.len() as u64;
+        self.bytes += files.bytes();
+        self.has_empty_files |= part.bounds.rows.iter().any(|rows| rows == Some(0));
+        let is_small = |size: &&i64| (**size as u64) < SMALL_FILE_BYTES;
+        self.small_files += files.sizes().iter().filter(is_small).count() as u64;
+        for (count, id) in part.copies.iter().flatten().dedup_with_count() {
+            *self.copied.entry(id.to_owned()).or_default() += count as u64;
+        }
     }
 }
 
@@ -127,6 +149,7 @@ pub struct ChunkSink {
     manifest: Manifest,
     analyzed: Arc<[Column]>,
     files_per_chunk: usize,
+    /// The entries of the next chunk.
     pending: Vec<Entries>,
     pending_files: usize,
     writing: JoinSet<Result<Option<Arc<Chunk>>>>,
@@ -135,10 +158,9 @@ pub struct ChunkSink {
 
 impl ChunkSink {
     pub fn new(manifest: &Manifest, analyzed: Vec<Column>, files_per_chunk: usize) -> Self {
-        let (manifest, analyzed) = (manifest.clone(), analyzed.into());
         Self {
-            manifest,
-            analyzed,
+            manifest: manifest.clone(),
+            analyzed: analyzed.into(),
             files_per_chunk,
             pending: Vec::new(),
             pending_files: 0,
@@ -147,43 +169,42 @@ impl ChunkSink {
         }
     }
 
+    /// Adds entries whose keys follow all earlier ones.
     pub async fn push(&mut self, entries: Entries) -> Result<()> {
+        let background = if self.analyzed.len() > MAX_BACKGROUND_COLUMNS {
+            0
+        } else {
+            BACKGROUND_CHUNKS
+        };
         let mut start = 0;
         while start < entries.len() {
-            let end = entries
-                .len()
-                .min(start + self.files_per_chunk - self.pending_files);
-            self.pending.push(entries.slice(start..end)?);
-            self.pending_files += end - std::mem::replace(&mut start, end);
+            let room = self.files_per_chunk - self.pending_files;
+            let count = room.min(entries.len() - start);
+            self.pending.push(entries.slice(start..start + count)?);
+            self.pending_files += count;
+            start += count;
             if self.pending_files == self.files_per_chunk {
                 self.start_chunk();
-                self.wait_until(if self.analyzed.len() > 16 { 0 } else { 4 })
-                    .await?;
+                self.wait_until_at_most(background).await?;
             }
         }
         Ok(())
     }
 
+    /// Starts a task that writes the pending entries.
     fn start_chunk(&mut self) {
-        let (manifest, analyzed, parts) = (
-            self.manifest.clone(),
-            Arc::clone(&self.analyzed),
-            std::mem::take(&mut self.pending),
-        );
+        let manifest = self.manifest.clone();
+        let analyzed = Arc::clone(&self.analyzed);
+        let parts = std::mem::take(&mut self.pending);
         let files = std::mem::take(&mut self.pending_files);
         self.writing.spawn(async move {
-            manifest
-                .write_chunk(
-                    stream::iter(parts.into_iter().map(Ok::<_, mct_common::error::Error>)),
-                    &analyzed,
-                    files,
-                )
-                .await
+            let parts = stream::iter(parts.into_iter().map(Ok::<_, Error>));
+            manifest.write_chunk(parts, &analyzed, files).await
         });
     }
 
-    async fn wait_until(&mut self, at_most_writing: usize) -> Result<()> {
-        while self.writing.len() > at_most_writing
+    async fn wait_until_at_most(&mut self, writing: usize) -> Result<()> {
+        while self.writing.len() > writing
             && let Some(finished) = self.writing.join_next().await
         {
             self.written.extend(finished??);
@@ -191,11 +212,12 @@ impl ChunkSink {
         Ok(())
     }
 
+    /// Writes what is left, and returns all the chunks, in no order.
     pub async fn finish(mut self) -> Result<Vec<Arc<Chunk>>> {
         if self.pending_files > 0 {
             self.start_chunk();
         }
-        self.wait_until(0).await?;
+        self.wait_until_at_most(0).await?;
         Ok(self.written)
     }
 }

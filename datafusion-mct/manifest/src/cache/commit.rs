@@ -8,24 +8,26 @@ use mct_common::error::{Result, bail};
 use mct_common::version::FORMAT_VERSION;
 
 use super::log::AppendOutcome;
-use super::{CHUNKS, COPIES, Changes, Chunk, CopySet, Manifest, Operation, Snapshot};
+use super::{Changes, Chunk, CopySet, Manifest, Operation, Snapshot};
 
-/// A change to the snapshot that it was worked out from.
+/// A change to a cache, whose new files have been written but are not committed yet.
 #[derive(Debug)]
 pub struct Edit {
     pub operation: Operation,
+    /// The snapshot that the edit was worked out from.
     pub base: Arc<Snapshot>,
     pub removed: Vec<Arc<Chunk>>,
     pub added: Vec<Arc<Chunk>>,
     pub removed_copies: Vec<Arc<CopySet>>,
     pub added_copies: Option<Arc<CopySet>>,
     pub changes: Changes,
-    /// Records that upkeep is about to expire snapshots.
+    /// Whether upkeep will expire snapshots after this commit, which the snapshot then records.
     pub sweeps: bool,
     pub began: (DateTime<Utc>, Instant),
 }
 
 impl Edit {
+    /// An edit that begins now, and changes nothing yet.
     pub fn new(manifest: &Manifest, operation: Operation, base: &Arc<Snapshot>) -> Self {
         Self {
             operation,
@@ -40,69 +42,79 @@ impl Edit {
         }
     }
 
-    fn is_refresh(&self) -> bool {
-        matches!(
-            self.operation,
-            Operation::Refresh | Operation::RefreshPartition
-        )
-    }
-
-    /// Two refreshes always conflict, so each one's listing began after the one before it committed.
+    /// Whether the commits between the edit's base and `latest` leave it valid.
     fn still_applies(&self, latest: &Snapshot) -> bool {
-        let has_copies = |set: &Arc<CopySet>| {
-            latest
-                .copies
-                .iter()
-                .any(|live| (&live.ids, live.sources) == (&set.ids, set.sources))
-        };
+        // Two refreshes always conflict, so that each one's listing began after the last committed.
+        if self.operation.is_refresh() && latest.refreshes != self.base.refreshes {
+            return false;
+        }
+        // An orphan removal may have deleted the files that this edit wrote.
         let writes_files = !self.added.is_empty() || self.added_copies.is_some();
-        (!self.is_refresh() || latest.refreshes == self.base.refreshes)
-            && (!writes_files || latest.fence == self.base.fence)
-            && self.removed.iter().all(|chunk| latest.holds(chunk))
-            && self.removed_copies.iter().all(has_copies)
+        if writes_files && latest.fence != self.base.fence {
+            return false;
+        }
+        let is_live = |set: &Arc<CopySet>| {
+            let mut live = latest.copies.iter();
+            live.any(|live| live.ids == set.ids && live.sources == set.sources)
+        };
+        self.removed.iter().all(|chunk| latest.holds(chunk))
+            && self.removed_copies.iter().all(is_live)
     }
 
+    /// The snapshot that follows `latest`.
     fn apply(&self, latest: &Snapshot, now: DateTime<Utc>) -> Snapshot {
+        // Commit times must rise even if a clock doesn't, because time travel searches by them.
+        let earliest_time = latest.committed_at + TimeDelta::microseconds(1);
         let mut next = Snapshot {
             format_version: FORMAT_VERSION,
             version: latest.version + 1,
-            commit_id: uuid::Uuid::new_v4().simple().to_string(),
+            commit_id: new_commit_id(),
             parent_id: Some(latest.commit_id.clone()),
-            committed_at: whole_micros(now).max(latest.committed_at + TimeDelta::microseconds(1)),
+            committed_at: whole_micros(now).max(earliest_time),
             operation: self.operation,
             duration_ms: self.began.1.elapsed().as_millis() as u64,
             changes: self.changes,
-            refreshes: latest.refreshes + u64::from(self.is_refresh()),
-            fence: latest.fence + u64::from(self.operation == Operation::RemoveOrphanFiles),
-
             ..latest.clone()
         };
-        if self.sweeps {
-            (next.previous_sweep, next.swept_at) = (Some(latest.swept_at), now);
+        if self.operation.is_refresh() {
+            next.refreshes += 1;
         }
         if self.operation == Operation::Refresh {
-            (next.refreshed_at, next.last_full_refresh) = (Some(self.began.0), next.refreshes);
+            next.refreshed_at = Some(self.began.0);
+            next.last_full_refresh = next.refreshes;
         }
-        next.chunks.retain(|chunk| {
-            !self
-                .removed
-                .iter()
-                .any(|removed| removed.name == chunk.name)
-        });
+        if self.operation == Operation::RemoveOrphanFiles {
+            next.fence += 1;
+        }
+        if self.sweeps {
+            next.previous_sweep = Some(latest.swept_at);
+            next.swept_at = now;
+        }
+        self.replace_chunks(&mut next);
+        self.replace_copies(&mut next);
+        next
+    }
+
+    fn replace_chunks(&self, next: &mut Snapshot) {
+        let is_removed = |chunk: &Chunk| self.removed.iter().any(|it| it.name == chunk.name);
+        next.chunks.retain(|chunk| !is_removed(chunk));
         next.chunks.extend(self.added.iter().cloned());
         next.chunks.sort_by(|a, b| a.first_key.cmp(&b.first_key));
+    }
+
+    /// Also drops the sets that no file refers to any more, so the chunks must be replaced first.
+    fn replace_copies(&self, next: &mut Snapshot) {
+        let is_removed = |set: &CopySet| self.removed_copies.iter().any(|it| it.ids == set.ids);
         let mut copies = std::mem::take(&mut next.copies);
-        copies.retain(|set| {
-            !self
-                .removed_copies
-                .iter()
-                .any(|removed| removed.ids == set.ids)
-        });
+        copies.retain(|set| !is_removed(set));
         copies.extend(self.added_copies.clone());
         copies.retain(|set| next.total(|chunk| chunk.files_in(set)) > 0);
         next.copies = copies;
-        next
     }
+}
+
+fn new_commit_id() -> String {
+    uuid::Uuid::new_v4().simple().to_string()
 }
 
 /// Commit times are shown in microseconds, and time travel to a shown time must find its commit.
@@ -115,21 +127,21 @@ impl Manifest {
     pub async fn create(&self) -> Result<Arc<Snapshot>> {
         // A cache may be in any store, and one that overwrites would lose commits unnoticed.
         self.log.folder().check_create_only("").await?;
-        let commit_id = uuid::Uuid::new_v4().simple().to_string();
         let now = whole_micros(self.host.now());
         let first = Arc::new(Snapshot {
             format_version: FORMAT_VERSION,
-            commit_id,
+            commit_id: new_commit_id(),
             committed_at: now,
             swept_at: now,
             ..Default::default()
         });
         match self.log.append(None, &first).await? {
             AppendOutcome::Committed => Ok(first),
-            _ => self.latest_existing().await,
+            AppendOutcome::Taken | AppendOutcome::Expired => self.latest_existing().await,
         }
     }
 
+    /// The latest snapshot. It fails as `NotFound` if there is no cache.
     pub async fn latest_existing(&self) -> Result<Arc<Snapshot>> {
         match self.log.latest().await? {
             Some(latest) => Ok(latest),
@@ -140,49 +152,36 @@ impl Manifest {
         }
     }
 
-    /// Returns `None` if another commit has made the edit invalid, so that it must be worked out again.
+    /// Commits an edit on top of the latest snapshot. Returns `None` if another commit has made it
+    /// invalid, so that it must be worked out again.
     ///
     /// After an error the commit may have happened, so its files are left to orphan removal.
     pub async fn commit(&self, edit: &Edit) -> Result<Option<Arc<Snapshot>>> {
-        loop {
-            let latest = self.log.latest().await?;
-            let Some(latest) = latest.filter(|latest| edit.still_applies(latest)) else {
-                break;
-            };
+        while let Some(latest) = self.log.latest().await?
+            && edit.still_applies(&latest)
+        {
             let next = Arc::new(edit.apply(&latest, self.host.now()));
             match self.log.append(Some(&latest), &next).await? {
                 AppendOutcome::Committed => return Ok(Some(next)),
                 AppendOutcome::Taken => {}
-                // An expiry may have read the commit and deleted its files, so they can't be committed again.
-                AppendOutcome::Expired if edit.is_refresh() => return Ok(None),
-                AppendOutcome::Expired => {
-                    bail!(
-                        Conflict,
-                        "the cache's snapshots were expired while this change was committed. Run it again"
-                    )
-                }
+                // An expiry may have read this commit and deleted its files, so they can't be
+                // committed again. A refresh starts over by itself.
+                AppendOutcome::Expired if edit.operation.is_refresh() => return Ok(None),
+                AppendOutcome::Expired => bail!(
+                    Conflict,
+                    "the cache's snapshots were expired while this change was committed. \
+                     Run it again"
+                ),
             }
         }
-        self.discard(
-            edit.added
-                .iter()
-                .map(|chunk| format!("{CHUNKS}/{}", chunk.name))
-                .collect(),
-        )
-        .await;
+        let written = edit.added.iter().map(|chunk| chunk.key()).collect();
+        self.discard(written).await;
         Ok(None)
     }
 
     /// Deletes copies that were never committed.
     pub async fn discard_copies(&self, copies: &CopySet) {
-        self.discard(
-            copies
-                .files
-                .iter()
-                .map(|file| format!("{COPIES}/{}", file.name))
-                .collect(),
-        )
-        .await;
+        self.discard(copies.keys().collect()).await;
     }
 
     async fn discard(&self, keys: Vec<String>) {

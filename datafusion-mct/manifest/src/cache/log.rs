@@ -1,7 +1,7 @@
 //! Finds, reads and appends a cache's commits.
 //!
-//! The commits are a Delta log, and a [`NumberedLog`] whose numbers are the versions. Expiry deletes
-//! them oldest first, and never deletes the latest. `time_travel` has the look-ups of old versions.
+//! The commits are a Delta log, and a [`NumberedLog`] whose numbers are the versions. Expiry
+//! deletes them oldest first, and never the latest. `time_travel` has the look-ups of old versions.
 
 use std::sync::Arc;
 
@@ -131,7 +131,7 @@ impl Log {
 
     async fn last_version(&self, from: u64) -> Result<Option<u64>> {
         // Commits are deleted oldest first, so one without a successor is the latest. The exception
-        // is an expired version that a stalled writer has made again, and that is below the horizon.
+        // is an expired version that a stalled writer has made again, which is below the horizon.
         if let Some(last) = self.commits.last_on_disk(from)
             && last >= self.horizon().await?
         {

@@ -1,10 +1,22 @@
-//! A table's cache: a Delta table with one row a file. The only code that knows Delta.
+//! A table's cache: a Delta table with one row for each of its files.
+//!
+//! | Term            | Meaning                                                                   |
+//! |-----------------|---------------------------------------------------------------------------|
+//! | [`Snapshot`]    | One version of the cache. Each commit in the [`Log`] holds a whole one.   |
+//! | [`Chunk`]       | One Parquet file of the Delta table: some of the files, in key order.     |
+//! | Slice           | One row group of a chunk, which is what a scan decodes at a time.         |
+//! | [`Entries`]     | Rows in memory: files, with their statistics and their copies' ids.       |
+//! | [`CopySet`]     | Parquet files that hold the compacted rows of many small files.           |
+//! | [`Edit`]        | Chunks and copies to add and remove, which [`Manifest::commit`] applies.  |
+//!
+//! No code outside this module knows about Delta.
 
 mod annotate;
 mod candidates;
 mod chunk_reader;
 mod chunk_writer;
 mod commit;
+mod cursor;
 mod delta;
 mod entries;
 mod log;
@@ -15,9 +27,10 @@ use std::sync::Arc;
 
 pub use annotate::{Note, Notes};
 pub use candidates::Candidates;
-pub use chunk_reader::{Cursor, Wanted};
+pub use chunk_reader::Wanted;
 pub use chunk_writer::{CHUNK_FILES, ChunkSink};
 pub use commit::Edit;
+pub use cursor::Cursor;
 pub use entries::Entries;
 pub use log::{CHUNKS, COPIES, Log};
 use mct_common::bounds::{Bounds, Summary};
@@ -37,32 +50,31 @@ pub struct Manifest {
     pub layout: Layout,
     /// The table's data columns.
     pub columns: Arc<[Column]>,
-    /// Statistics and copies made under another fingerprint don't count.
+    /// Identifies how the table is parsed. Statistics and copies made under another don't count.
     pub fingerprint: Arc<str>,
     pub host: Host,
 }
 
 impl Manifest {
-    /// One container for each chunk.
+    /// The chunks' bounds for these columns, with one row for each chunk.
     pub fn summaries<'a>(
         &self,
         chunks: &[Arc<Chunk>],
         columns: impl IntoIterator<Item = &'a Column>,
     ) -> Result<Bounds> {
-        let void = Summary::default();
-        let summaries: Vec<_> = chunks
-            .iter()
-            .map(|chunk| {
-                if self.is_current(chunk) {
-                    &chunk.summary
-                } else {
-                    &void
-                }
-            })
-            .collect();
+        let unknown = Summary::default();
+        let mut summaries = Vec::with_capacity(chunks.len());
+        for chunk in chunks {
+            if self.is_current(chunk) {
+                summaries.push(&chunk.summary);
+            } else {
+                summaries.push(&unknown);
+            }
+        }
         Bounds::of_summaries(&summaries, columns)
     }
 
+    /// Whether a chunk's statistics and copies were made under the table's present definition.
     pub fn is_current(&self, chunk: &Chunk) -> bool {
         *chunk.fingerprint == *self.fingerprint
     }

@@ -61,10 +61,10 @@ pub struct Replacement {
     pub marker_modified: Option<i64>,
     /// Whether the record was read from a copy of the folder that it was written in.
     #[serde(skip)]
-    pub(super) is_copied: bool,
+    pub is_copied: bool,
     /// The kind of ETag in the folder that the record was read from.
     #[serde(skip)]
-    pub(super) etag_kind: EtagKind,
+    pub etag_kind: EtagKind,
 }
 
 impl Record {

@@ -34,7 +34,7 @@ const FORMAT_1_NAMING: LogNaming = LogNaming {
     ..NAMING
 };
 
-/// An ended write's numbers stay taken for this long, so that a stalled writer can't use them again.
+/// An ended write's numbers stay taken for this long, so that no stalled writer uses them again.
 const KEEP_ENDED: TimeDelta = TimeDelta::days(1);
 /// A stalled write may still publish a file, so this many rolled-back writes are never forgotten.
 const MAX_ROLLED_BACK: usize = 100;

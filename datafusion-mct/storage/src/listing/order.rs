@@ -1,9 +1,11 @@
 //! The order in which a store lists, and how its pages become pages in byte order.
 //!
-//! ADLS Gen2 walks its tree, so `/` sorts below every other character and `us/1` comes before `us-east/1`.
-//! Ranges are cut and followed in the store's order. Callers give and get byte order alone.
+//! ADLS Gen2 walks its tree, so `/` sorts below every other character, and `us/1` comes before
+//! `us-east/1`. Ranges are cut and followed in the store's order. Callers give and get only byte
+//! order.
 
 use std::cmp::Ordering;
+use std::collections::BTreeSet;
 
 use itertools::Itertools;
 use mct_common::error::Result;
@@ -11,12 +13,15 @@ use object_store::ObjectStore;
 
 use crate::file_list::{FileList, KeyRange};
 
+/// How a store sorts the keys that it lists.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum KeyOrder {
+    /// As `str` sorts them.
     Bytes,
     /// As `Bytes`, except that `/` sorts below every other character.
     SlashFirst,
-    /// One of the two, on Azure, where no reply has shown which. Keys compare as in `SlashFirst`, and no range is cut.
+    /// One of the two, on Azure, where no reply has shown which. Keys compare as in `SlashFirst`,
+    /// and no range is cut.
     Either,
 }
 
@@ -55,31 +60,43 @@ impl KeyOrder {
         keys.is_sorted_by(|a, b| self.compare(a, b).is_lt() || (self == Self::Either && a < b))
     }
 
-    /// A range in this order that holds all of the folder's keys in `wanted`, or `None` if there can be none.
+    /// A range in this order that holds all the folder's keys in `wanted`, a range in byte order.
+    /// `None` if the folder can have no such keys.
     ///
-    /// It may hold more: `us/1` is after `us-east/1` in byte order, so a range after the latter starts at `us`.
+    /// It may hold more. `us/1` is after `us-east/1` in byte order, so on ADLS Gen2 a range after
+    /// the latter has to start at `us`.
     pub(super) fn covering(self, wanted: &KeyRange, folder: &str) -> Option<KeyRange> {
         let after = wanted.after.as_deref();
         let through = wanted.through.as_deref();
-        if after.is_some_and(|after| after > folder && !after.starts_with(folder))
-            || through.is_some_and(|through| through < folder)
-        {
+        let starts_beyond = after.is_some_and(|after| after > folder && !after.starts_with(folder));
+        let ends_before = through.is_some_and(|through| through < folder);
+        if starts_beyond || ends_before {
             return None;
         }
-        let after = after
-            .and_then(|after| after.strip_prefix(folder))
-            .map(|rest| match rest.find(|c| c < '/') {
-                Some(end) if self != Self::Bytes => format!("{folder}{}", &rest[..end]),
-                _ => format!("{folder}{rest}"),
-            });
-        let through = through
-            .and_then(|through| through.strip_prefix(folder))
-            .map(|rest| match rest.find('/') {
-                // `0` is the character after `/`.
-                Some(end) if self != Self::Bytes => format!("{folder}{}0", &rest[..end]),
-                _ => format!("{folder}{rest}"),
-            });
-        Some(KeyRange { after, through })
+        // A bound outside the folder excludes none of its keys.
+        let after = after.and_then(|after| after.strip_prefix(folder));
+        let through = through.and_then(|through| through.strip_prefix(folder));
+        Some(KeyRange {
+            after: after.map(|after| format!("{folder}{}", self.lower_bound(after))),
+            through: through.map(|through| format!("{folder}{}", self.upper_bound(through))),
+        })
+    }
+
+    /// A key that in this order is before all the keys that follow `after` in byte order.
+    fn lower_bound(self, after: &str) -> &str {
+        match after.find(|c| c < '/') {
+            Some(end) if self != Self::Bytes => &after[..end],
+            _ => after,
+        }
+    }
+
+    /// A key that in this order is not before any key that is up to `through` in byte order.
+    fn upper_bound(self, through: &str) -> String {
+        match through.split_once('/') {
+            // `0` is the character after `/`.
+            Some((first_folder, _)) if self != Self::Bytes => format!("{first_folder}0"),
+            _ => through.to_owned(),
+        }
     }
 
     /// Divides a range at those of the cuts that lie inside it.
@@ -88,41 +105,39 @@ impl KeyOrder {
         range: KeyRange,
         mut cuts: Vec<String>,
     ) -> impl Iterator<Item = KeyRange> {
-        cuts.retain(|cut| {
-            self != Self::Either
-                && range
-                    .after
-                    .as_ref()
-                    .is_none_or(|after| self.compare(after, cut).is_lt())
-                && range
-                    .through
-                    .as_ref()
-                    .is_none_or(|through| self.compare(cut, through).is_lt())
-        });
+        if self == Self::Either {
+            cuts.clear();
+        }
+        if let Some(after) = &range.after {
+            cuts.retain(|cut| self.compare(after, cut).is_lt());
+        }
+        if let Some(through) = &range.through {
+            cuts.retain(|cut| self.compare(cut, through).is_lt());
+        }
         cuts.sort_unstable_by(|a, b| self.compare(a, b));
         range.divide(cuts)
     }
 
-    /// Turns a run of consecutive keys in this order into pages in byte order, which overlap no other run's.
+    /// Turns a run of consecutive keys in this order into pages in byte order, which overlap no
+    /// other run's pages.
     ///
-    /// The orders differ only in whether `name/..` comes before or after `name-..`. Another run can hold one of
-    /// those only if this run's first or last key is in the other, so the pages part at each such `name/`.
+    /// The orders differ only in whether `name/..` comes before or after `name-..`. Another run can
+    /// hold keys of one of those two only if this run's first or last key is in the other. So the
+    /// pages are split at each such `name/`.
     pub(super) fn to_byte_order(self, run: FileList) -> Result<Vec<FileList>> {
         if self == Self::Bytes || run.is_empty() {
             return Ok(vec![run]);
         }
         let sorted = run.sorted_by(str::cmp)?;
-        let ends = [run.key(0), run.key(run.len() - 1)].into_iter();
-        let folders = ends.flat_map(|key| {
-            key.match_indices(|c| c <= '/')
-                .map(|(end, _)| format!("{}/", &key[..end]))
-        });
-        let rows = folders.map(|folder| sorted.partition_point(0, |key| key < folder.as_str()));
-        let rows = rows.chain([0, sorted.len()]).sorted_unstable().dedup();
-        Ok(rows
-            .tuple_windows()
-            .map(|(start, end)| sorted.slice(start..end))
-            .collect())
+        let mut boundaries = BTreeSet::from([0, sorted.len()]);
+        for end_key in [run.key(0), run.key(run.len() - 1)] {
+            for (position, _) in end_key.match_indices(|c| c <= '/') {
+                let folder = format!("{}/", &end_key[..position]);
+                boundaries.insert(sorted.partition_point(0, |key| key < folder.as_str()));
+            }
+        }
+        let pages = boundaries.into_iter().tuple_windows();
+        Ok(pages.map(|(start, end)| sorted.slice(start..end)).collect())
     }
 }
 

@@ -94,7 +94,7 @@ pub(super) async fn learn_order(bucket: &Bucket, root: &str) -> Result<()> {
     Ok(())
 }
 
-/// Starts to list `root` + `prefix` through `ObjectStore`. The stream may repeat keys up to `after`.
+/// Starts to list `root` + `prefix` through `ObjectStore`. It may repeat keys up to `after`.
 pub(super) fn start_stream(
     bucket: &Bucket,
     root: &str,

@@ -1,164 +1,209 @@
 //! Walks a local folder on several threads, in pages that are sorted and don't overlap.
+//!
+//! A task takes a stack of entries and visits them depth first, in key order. After a fixed amount
+//! of work it returns a page and the rest of its stack, which is split among further tasks. Each
+//! stack covers an unbroken run of keys, and so no two pages overlap.
 
-use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::{fs, io};
 
 use datafusion::common::runtime::JoinSet;
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
-use mct_common::error::{Error, Result, bail};
+use mct_common::error::{Result, bail};
 
 use super::ListRequest;
 use crate::disk;
 use crate::file_list::{FileList, FileListBuilder, Listed};
 
-/// The file system calls that one task makes before it hands back the rest.
-const CALLS_PER_TASK: usize = 2048;
+/// The entries that one task visits before it hands back the rest.
+const ENTRIES_PER_TASK: usize = 2048;
+/// More threads than most machines have cores, because a cold or remote disk makes them wait.
+const MAX_TASKS: usize = 16;
 
 /// A file, or a folder if its key is empty or ends with `/`.
 struct Entry {
     key: String,
-    above: Option<Arc<Ancestor>>,
+    /// `None` for a folder that the request names.
+    parent: Option<Arc<Ancestor>>,
 }
 
-/// A folder on the way to an entry, kept to notice links that loop.
+impl Entry {
+    fn is_folder(&self) -> bool {
+        self.key.is_empty() || self.key.ends_with('/')
+    }
+
+    fn name(&self) -> &str {
+        let path = self.key.trim_end_matches('/');
+        path.rsplit('/').next().unwrap_or(path)
+    }
+}
+
+/// A folder on the way to an entry, kept in order to notice links that loop.
 struct Ancestor {
-    identity: (u64, u64),
-    above: Option<Arc<Ancestor>>,
+    device: u64,
+    inode: u64,
+    parent: Option<Arc<Ancestor>>,
 }
 
-/// The batches of entries that wait, and those being read.
-type Progress = (Vec<Vec<Entry>>, JoinSet<Result<(FileList, Vec<Entry>)>>);
+impl Ancestor {
+    fn is_own_ancestor(&self) -> bool {
+        std::iter::successors(self.parent.as_deref(), |above| above.parent.as_deref())
+            .any(|above| above.device == self.device && above.inode == self.inode)
+    }
+}
 
+/// Entries in falling key order, so that the last one is visited first.
+type Stack = Vec<Entry>;
+
+/// What one task did.
+struct Visited {
+    page: FileList,
+    rest: Stack,
+}
+
+pub(crate) fn walk(root: PathBuf, request: ListRequest) -> BoxStream<'static, Result<FileList>> {
+    let mut start = Stack::new();
+    for prefix in &request.prefixes {
+        start.push(Entry {
+            key: prefix.clone(),
+            parent: None,
+        });
+    }
+    start.sort_by(|a, b| b.key.cmp(&a.key));
+    let walk = Walk {
+        visitor: Arc::new(Visitor { root, request }),
+        waiting: vec![start],
+        running: JoinSet::new(),
+    };
+    stream::try_unfold(walk, |mut walk| async move {
+        Ok(walk.next_page().await?.map(|page| (page, walk)))
+    })
+    .boxed()
+}
+
+/// Hands stacks out to tasks, and collects their pages.
 struct Walk {
+    visitor: Arc<Visitor>,
+    waiting: Vec<Stack>,
+    running: JoinSet<Result<Visited>>,
+}
+
+impl Walk {
+    async fn next_page(&mut self) -> Result<Option<FileList>> {
+        loop {
+            while self.running.len() < MAX_TASKS
+                && let Some(stack) = self.waiting.pop()
+            {
+                let visitor = Arc::clone(&self.visitor);
+                self.running.spawn_blocking(move || visitor.visit(stack));
+            }
+            let Some(finished) = self.running.join_next().await else {
+                return Ok(None);
+            };
+            let Visited { page, rest } = finished??;
+            self.share_out(rest);
+            if !page.is_empty() {
+                return Ok(Some(page));
+            }
+        }
+    }
+
+    /// Splits a stack at least in two, because even a few entries may be large folders.
+    fn share_out(&mut self, mut stack: Stack) {
+        let share = stack.len().div_ceil(2).min(ENTRIES_PER_TASK);
+        while !stack.is_empty() {
+            let start = stack.len().saturating_sub(share);
+            self.waiting.push(stack.drain(start..).collect());
+        }
+    }
+}
+
+/// The part of a walk that its tasks share. Its methods block.
+struct Visitor {
     root: PathBuf,
     request: ListRequest,
 }
 
-pub(crate) fn walk(root: PathBuf, request: ListRequest) -> BoxStream<'static, Result<FileList>> {
-    let mut start: Vec<_> = request
-        .prefixes
-        .iter()
-        .map(|key| Entry {
-            key: key.clone(),
-            above: None,
-        })
-        .collect();
-    start.sort_by(|a, b| b.key.cmp(&a.key));
-    let walk = Arc::new(Walk { root, request });
-    let state: Progress = (vec![start], JoinSet::new());
-    let next_page = move |(mut waiting, mut running): Progress| {
-        let walk = Arc::clone(&walk);
-        async move {
-            loop {
-                // More threads than cores, because a cold or remote disk makes them wait.
-                while running.len() < 16
-                    && let Some(entries) = waiting.pop()
-                {
-                    let walk = Arc::clone(&walk);
-                    running.spawn_blocking(move || walk.visit(entries));
-                }
-                let Some(finished) = running.join_next().await else {
-                    return Ok(None);
-                };
-                let (page, mut rest) = finished??;
-                let share = rest.len().div_ceil(2).min(CALLS_PER_TASK);
-                while !rest.is_empty() {
-                    waiting.push(rest.drain(rest.len().saturating_sub(share)..).collect());
-                }
-                if !page.is_empty() {
-                    return Ok(Some((page, (waiting, running))));
-                }
-            }
-        }
-    };
-    stream::try_unfold(state, next_page).boxed()
-}
-
-impl Walk {
-    /// Lists from the end of `stack`, which is in falling key order, and returns what is left of it.
-    fn visit(&self, mut stack: Vec<Entry>) -> Result<(FileList, Vec<Entry>)> {
+impl Visitor {
+    fn visit(&self, mut stack: Stack) -> Result<Visited> {
         let mut page = FileListBuilder::default();
+        // One buffer serves all the files.
         let mut etag = String::new();
-        for _ in 0..CALLS_PER_TASK {
+        for _ in 0..ENTRIES_PER_TASK {
             let Some(entry) = stack.pop() else { break };
-            let key = entry.key.as_str();
-            let is_folder = key.is_empty() || key.ends_with('/');
-            if !self.in_range(key, is_folder) {
+            if !self.is_in_range(&entry) {
                 continue;
             }
-            let name = key.trim_end_matches('/').rsplit('/').next().unwrap_or(key);
-            let about = |error: Error| {
-                if key.is_empty() {
-                    error
-                } else {
-                    error.about(key)
-                }
+            if entry.parent.is_some() && !(self.request.enter)(entry.name()) {
+                page.push_sized(&entry.key, 0);
+                continue;
+            }
+            let outcome = if entry.is_folder() {
+                self.push_children(&entry, &mut stack)
+            } else {
+                self.list_file(&entry.key, &mut etag, &mut page)
             };
-            if entry.above.is_some() && !(self.request.enter)(name) {
-                page.push_sized(key, 0);
-            } else if is_folder {
-                self.expand(&entry, &mut stack).map_err(about)?;
-            } else if let Some(metadata) = self.metadata(key).map_err(about)? {
-                disk::write_etag(&metadata, &mut etag);
-                let modified_micros = Some(disk::modified_micros(&metadata));
-                page.push(Listed {
-                    key,
-                    size: metadata.len(),
-                    modified_micros,
-                    etag: Some(&etag),
-                    ..Listed::default()
-                });
+            match outcome {
+                Ok(()) => {}
+                Err(error) if entry.key.is_empty() => return Err(error),
+                Err(error) => return Err(error.about(&entry.key)),
             }
         }
-        Ok((page.finish()?, stack))
+        Ok(Visited {
+            page: page.finish()?,
+            rest: stack,
+        })
     }
 
-    fn in_range(&self, key: &str, is_folder: bool) -> bool {
+    /// Whether a file is in the requested range, or a folder may hold files that are.
+    fn is_in_range(&self, entry: &Entry) -> bool {
         let range = &self.request.range;
-        range
-            .through
-            .as_deref()
-            .is_none_or(|through| key <= through)
-            && range
-                .after
-                .as_deref()
-                .is_none_or(|after| key > after || (is_folder && after.starts_with(key)))
+        let holds_start = |after: &str| entry.is_folder() && after.starts_with(&entry.key);
+        range.contains(&entry.key) || range.after.as_deref().is_some_and(holds_start)
     }
 
-    /// `None` for what was deleted meanwhile, or is no regular file.
-    fn metadata(&self, key: &str) -> Result<Option<fs::Metadata>> {
+    /// Passes over what has been deleted meanwhile, or is no regular file.
+    fn list_file(&self, key: &str, etag: &mut String, page: &mut FileListBuilder) -> Result<()> {
         let path = self.root.join(key);
-        match disk::optional(fs::metadata(&path))? {
+        let metadata = match disk::optional(fs::metadata(&path))? {
+            Some(metadata) if metadata.is_file() => metadata,
             None if path.is_symlink() => bail!(BadData, "it is a symbolic link to nothing"),
-            found => Ok(found.filter(fs::Metadata::is_file)),
-        }
+            _ => return Ok(()),
+        };
+        disk::write_etag(&metadata, etag);
+        page.push(Listed {
+            key,
+            size: metadata.len(),
+            modified_micros: Some(disk::modified_micros(&metadata)),
+            etag: Some(etag),
+            ..Listed::default()
+        });
+        Ok(())
     }
 
-    fn expand(&self, folder: &Entry, stack: &mut Vec<Entry>) -> Result<()> {
+    fn push_children(&self, folder: &Entry, stack: &mut Stack) -> Result<()> {
         let path = self.root.join(&folder.key);
-        let (Some(metadata), Some(children)) = (
-            disk::optional(fs::metadata(&path))?,
-            disk::optional(fs::read_dir(&path))?,
-        ) else {
+        let Some(metadata) = disk::optional(fs::metadata(&path))? else {
             return Ok(());
         };
-        let identity = (metadata.dev(), metadata.ino());
-        if std::iter::successors(folder.above.as_deref(), |a| a.above.as_deref())
-            .any(|a| a.identity == identity)
-        {
+        let Some(children) = disk::optional(fs::read_dir(&path))? else {
+            return Ok(());
+        };
+        let ancestor = Arc::new(Ancestor {
+            device: metadata.dev(),
+            inode: metadata.ino(),
+            parent: folder.parent.clone(),
+        });
+        if ancestor.is_own_ancestor() {
             bail!(
                 BadData,
                 "it is a symbolic link to a folder that contains it"
             );
         }
-        let above = Some(Arc::new(Ancestor {
-            identity,
-            above: folder.above.clone(),
-        }));
-        let first = stack.len();
+        let first_child = stack.len();
         for child in children {
             let child = child?;
             let name = child.file_name();
@@ -166,30 +211,30 @@ impl Walk {
             if name.to_str().is_none() && (self.request.enter)(&text) {
                 bail!(BadData, "the name {text} is not valid UTF-8");
             }
-            let key = [
-                &*folder.key,
-                &*text,
-                if is_folder(&child)? { "/" } else { "" },
-            ]
-            .concat();
+            let slash = if is_folder(&child)? { "/" } else { "" };
             stack.push(Entry {
-                key,
-                above: above.clone(),
+                key: [&folder.key, &*text, slash].concat(),
+                parent: Some(Arc::clone(&ancestor)),
             });
         }
-        stack[first..].sort_unstable_by(|a, b| b.key.cmp(&a.key));
+        stack[first_child..].sort_unstable_by(|a, b| b.key.cmp(&a.key));
         Ok(())
     }
 }
 
-fn is_folder(entry: &fs::DirEntry) -> std::io::Result<bool> {
+/// Follows a symbolic link, but makes no system call for any other entry.
+fn is_folder(entry: &fs::DirEntry) -> io::Result<bool> {
     let kind = disk::optional(entry.file_type())?;
     Ok(kind.is_some_and(|kind| kind.is_dir() || (kind.is_symlink() && entry.path().is_dir())))
 }
 
-pub(crate) fn subfolders_on_disk(folder: &Path) -> std::io::Result<Vec<String>> {
+/// The names of the folders directly inside `folder`, which need not exist.
+pub(crate) fn subfolders_on_disk(folder: &Path) -> io::Result<Vec<String>> {
+    let Some(entries) = disk::optional(fs::read_dir(folder))? else {
+        return Ok(Vec::new());
+    };
     let mut names = Vec::new();
-    for entry in disk::optional(fs::read_dir(folder))?.into_iter().flatten() {
+    for entry in entries {
         let entry = entry?;
         if is_folder(&entry)? {
             names.push(entry.file_name().to_string_lossy().into_owned());

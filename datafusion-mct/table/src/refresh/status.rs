@@ -1,4 +1,4 @@
-//! What schedulers tell each other through the cache's folder: who is at work, and what last failed.
+//! What schedulers tell each other through the cache's folder: who is at work, and what failed.
 //!
 //! No result depends on either. A claim only saves a second process from repeating the work.
 
