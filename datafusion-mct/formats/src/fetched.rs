@@ -39,7 +39,7 @@ impl Fetched {
         needed: fn(&Self) -> Result<u64>,
     ) -> Result<Self> {
         // This holds nearly every footer. Far away, a small file costs no more whole than in part.
-        let first = if !folder.is_local() && file.size <= 1 << 20 {
+        let first = if file.size <= folder.cost().max_whole_read_bytes {
             file.size
         } else {
             64 << 10
@@ -102,11 +102,7 @@ impl Fetched {
             !range.is_empty() && self.get(range.start, range.end - range.start).is_err()
         });
         ranges.sort_by_key(|range| range.start);
-        let gap = if folder.is_local() {
-            4 << 10
-        } else {
-            512 << 10
-        };
+        let gap = folder.cost().max_gap_bytes;
         let joined = |a: Range<u64>, b: Range<u64>| {
             if b.start <= a.end + gap && b.end - a.start <= 16 << 20 {
                 Ok(a.start..a.end.max(b.end))

@@ -23,11 +23,8 @@ pub fn text_blocks(
     block_bytes: usize,
     on_read: impl Fn(u64) + Send + 'static,
 ) -> BoxStream<'static, Result<Block>> {
-    let (range_bytes, ahead) = if folder.is_local() {
-        (block_bytes.max(HEAD_BYTES), 2)
-    } else {
-        ((2 * block_bytes).max(HEAD_BYTES), 4)
-    };
+    let range_bytes = (folder.cost().blocks_per_read * block_bytes).max(HEAD_BYTES);
+    let ahead = folder.cost().sequential_reads_in_flight;
     let (folder, listed) = (folder.clone(), file.clone());
     let fetch = move |start: u64| {
         let (folder, file) = (folder.clone(), listed.clone());

@@ -143,7 +143,7 @@ impl Manifest {
         loop {
             let latest = self.latest_existing().await?;
             let mut edit = Edit::new(self, Operation::Analyze, &latest);
-            edit.began.1 = began;
+            edit.began.instant = began;
             if let Note::Copied(copies) = &notes.note {
                 if latest.fence != notes.base.fence {
                     self.discard_copies(copies).await;

@@ -23,7 +23,25 @@ pub struct Edit {
     pub changes: Changes,
     /// Whether upkeep will expire snapshots after this commit, which the snapshot then records.
     pub sweeps: bool,
-    pub began: (DateTime<Utc>, Instant),
+    pub began: StartTime,
+}
+
+/// When the work behind an edit began.
+#[derive(Debug, Clone, Copy)]
+pub struct StartTime {
+    /// By the application's clock. A full refresh records this as the time of its listing.
+    pub by_clock: DateTime<Utc>,
+    /// For measuring how long the work took.
+    pub(super) instant: Instant,
+}
+
+impl StartTime {
+    pub fn now(manifest: &Manifest) -> Self {
+        Self {
+            by_clock: manifest.host.now(),
+            instant: Instant::now(),
+        }
+    }
 }
 
 impl Edit {
@@ -38,7 +56,7 @@ impl Edit {
             added_copies: None,
             changes: Changes::default(),
             sweeps: false,
-            began: (manifest.host.now(), Instant::now()),
+            began: StartTime::now(manifest),
         }
     }
 
@@ -72,7 +90,7 @@ impl Edit {
             parent_id: Some(latest.commit_id.clone()),
             committed_at: whole_micros(now).max(earliest_time),
             operation: self.operation,
-            duration_ms: self.began.1.elapsed().as_millis() as u64,
+            duration_ms: self.began.instant.elapsed().as_millis() as u64,
             changes: self.changes,
             ..latest.clone()
         };
@@ -80,7 +98,7 @@ impl Edit {
             next.refreshes += 1;
         }
         if self.operation == Operation::Refresh {
-            next.refreshed_at = Some(self.began.0);
+            next.refreshed_at = Some(self.began.by_clock);
             next.last_full_refresh = next.refreshes;
         }
         if self.operation == Operation::RemoveOrphanFiles {
@@ -123,10 +141,9 @@ fn whole_micros(time: DateTime<Utc>) -> DateTime<Utc> {
 }
 
 impl Manifest {
-    /// Makes the cache, unless another process just has.
+    /// Makes the cache, unless another process just has. The caller must have checked that the
+    /// store honours create-only writes, as `Folder::create_marker` does.
     pub async fn create(&self) -> Result<Arc<Snapshot>> {
-        // A cache may be in any store, and one that overwrites would lose commits unnoticed.
-        self.log.folder().check_create_only("").await?;
         let now = whole_micros(self.host.now());
         let first = Arc::new(Snapshot {
             format_version: FORMAT_VERSION,

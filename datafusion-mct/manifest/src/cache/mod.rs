@@ -29,7 +29,7 @@ pub use annotate::{Note, Notes};
 pub use candidates::Candidates;
 pub use chunk_reader::Wanted;
 pub use chunk_writer::{CHUNK_FILES, ChunkSink};
-pub use commit::Edit;
+pub use commit::{Edit, StartTime};
 pub use cursor::Cursor;
 pub use entries::Entries;
 pub use log::{CHUNKS, COPIES, Log};

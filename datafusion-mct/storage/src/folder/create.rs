@@ -57,7 +57,7 @@ impl Folder {
 
     /// Fails unless the store refuses to create an empty file twice. The probe is written in the
     /// folder of `beside`, so it needs no permission that a write to that key doesn't.
-    pub async fn check_create_only(&self, beside: &str) -> Result<()> {
+    async fn check_create_only(&self, beside: &str) -> Result<()> {
         if let Backend::Disk(_) = self.backend {
             return Ok(());
         }

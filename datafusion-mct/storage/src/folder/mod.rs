@@ -93,10 +93,6 @@ impl Folder {
         }
     }
 
-    pub fn is_local(&self) -> bool {
-        self.disk_root().is_some()
-    }
-
     /// What reads from this folder cost.
     pub fn cost(&self) -> ReadCost {
         self.location.cost()

@@ -109,10 +109,6 @@ impl fmt::Display for BucketName {
 }
 
 impl Location {
-    pub fn is_local(&self) -> bool {
-        matches!(self, Self::Disk(_))
-    }
-
     /// What reads from here cost. It needs no store and no credentials.
     pub fn cost(&self) -> ReadCost {
         match self {

@@ -13,7 +13,7 @@ use super::RefreshReport;
 use crate::dataset::Dataset;
 use crate::definition::{Schedule, with_bounds};
 use crate::maintenance::upkeep;
-use crate::refresh::{Analyzed, Claim, Failure, Trigger, analyze, refresh};
+use crate::refresh::{Analyzed, Claim, ClaimOutcome, Failure, Trigger, analyze, refresh};
 
 /// The columns whose statistics a refresh keeps complete. `None` if the table has no statistics.
 ///
@@ -106,8 +106,8 @@ pub(super) async fn refresh_if_due(
     let mut latest = dataset.latest_or_create().await?;
     if is_due(&latest) {
         let claim = match Claim::take(manifest, "refresh", &latest).await? {
-            Ok(claim) => claim,
-            Err(held_until) => return Ok(Some(held_until)),
+            ClaimOutcome::Granted(claim) => claim,
+            ClaimOutcome::HeldUntil(held_until) => return Ok(Some(held_until)),
         };
         let work = async {
             // The last holder may have finished between our reading the snapshot and claiming.

@@ -10,7 +10,7 @@ use super::freshness::refresh_if_due;
 use super::{CompactOptions, ManifestTable};
 use crate::dataset::Dataset;
 use crate::definition::parse_sort_order;
-use crate::refresh::Claim;
+use crate::refresh::{Claim, ClaimOutcome};
 use crate::scan::FileFilter;
 
 /// How soon a table is looked at again for files to compact, since others may refresh it.
@@ -51,7 +51,8 @@ pub async fn attend(
     if compacted_after == Some(latest.refreshes) || uncopied == 0 {
         return Ok(unchanged);
     }
-    let Ok(claim) = Claim::take(&cache.manifest, "compaction", &latest).await? else {
+    let ClaimOutcome::Granted(claim) = Claim::take(&cache.manifest, "compaction", &latest).await?
+    else {
         return Ok(unchanged);
     };
     let mut options = CompactOptions::default();

@@ -19,6 +19,7 @@ use mct_common::properties::keys;
 use mct_common::settings::{Settings, Spreading};
 use mct_common::statement::{ReadOnly, StatementState};
 use mct_manifest::cache::Snapshot;
+use mct_storage::Latency;
 use serde::{Deserialize, Serialize};
 
 use super::freshness::snapshot_for_query;
@@ -107,7 +108,8 @@ impl ManifestTable {
     #[doc(hidden)]
     pub fn is_expensive_to_rescan(&self) -> bool {
         let dataset = &self.dataset;
-        !dataset.format.is_columnar() || !dataset.location.is_local() || dataset.cache.is_some()
+        let is_far = dataset.location.cost().latency == Latency::High;
+        !dataset.format.is_columnar() || is_far || dataset.cache.is_some()
     }
 
     /// Refuses a table that no rows can be written to.

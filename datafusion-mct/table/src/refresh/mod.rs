@@ -9,10 +9,10 @@ use std::sync::Arc;
 use chrono::TimeDelta;
 use futures::TryStreamExt;
 use mct_common::error::{Result, bail};
-use mct_manifest::cache::{Changes, Edit, Manifest, Operation, Snapshot, Wanted};
+use mct_manifest::cache::{Changes, Edit, Manifest, Operation, Snapshot, StartTime, Wanted};
 use mct_manifest::layout::{Scope, Skipped};
 pub use statistics::{Analyzed, Unreadable, analyze};
-pub use status::{Claim, Failure};
+pub use status::{Claim, ClaimOutcome, Failure};
 
 use crate::dataset::Dataset;
 use crate::scan::FileFilter;
@@ -65,10 +65,10 @@ pub async fn refresh(dataset: &Dataset, trigger: &Trigger) -> Result<Refreshed> 
         if dataset.folder()?.is_missing() {
             bail!(NotFound, "the folder {} does not exist", dataset.location);
         }
-        let began = Edit::new(manifest, operation, &base).began;
+        let began = StartTime::now(manifest);
         let scope = match partitions {
             Some(partitions) => partitions.scope()?,
-            None if dataset.location.is_local() => Scope::default(),
+            None if !dataset.folder()?.lists_by_range() => Scope::default(),
             None => Scope {
                 cuts: cuts_from(manifest, &base).await?,
                 ..Scope::default()
@@ -91,7 +91,7 @@ pub async fn refresh(dataset: &Dataset, trigger: &Trigger) -> Result<Refreshed> 
         // After losing to maintenance, the same listing is merged again.
         let listed_after = base.refreshes;
         while base.refreshes == listed_after {
-            let sweeps = cache.options.upkeep && began.0 >= base.swept_at + SWEEP_INTERVAL;
+            let sweeps = cache.options.upkeep && began.by_clock >= base.swept_at + SWEEP_INTERVAL;
             let mut edit = Edit {
                 began,
                 sweeps,

@@ -117,14 +117,20 @@ pub struct Claim {
     earlier: Vec<EntryName>,
 }
 
+/// The answer to [`Claim::take`].
+pub enum ClaimOutcome {
+    Granted(Box<Claim>),
+    /// Another process holds the work, or has put it off, until this time.
+    HeldUntil(DateTime<Utc>),
+}
+
 impl Claim {
-    /// Claims the `work` that follows `snapshot`'s refresh. If another process holds that work, or
-    /// has put it off, the inner error says until when.
+    /// Claims the `work` that follows `snapshot`'s refresh.
     pub async fn take(
         manifest: &Manifest,
         work: &str,
         snapshot: &Snapshot,
-    ) -> Result<Result<Self, DateTime<Utc>>> {
+    ) -> Result<ClaimOutcome> {
         let now = manifest.host.now();
         let folder = manifest.log.folder().child(CLAIMS).child(work);
         let log = NumberedLog::new(folder, CLAIM_NAMING);
@@ -139,7 +145,7 @@ impl Claim {
             if let Some(lease) = read_lease(&log, last).await?
                 && lease.until > now
             {
-                return Ok(Err(lease.until));
+                return Ok(ClaimOutcome::HeldUntil(lease.until));
             }
             index = last.index + 1;
         }
@@ -151,9 +157,9 @@ impl Claim {
         };
         let name = claim.attempt.name();
         if claim.log.append(&name, claim.new_lease(LEASE)?).await? {
-            Ok(Ok(claim))
+            Ok(ClaimOutcome::Granted(Box::new(claim)))
         } else {
-            Ok(Err(now + LEASE))
+            Ok(ClaimOutcome::HeldUntil(now + LEASE))
         }
     }
 

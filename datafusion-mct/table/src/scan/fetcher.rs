@@ -15,7 +15,7 @@ use mct_common::error::Result;
 use mct_common::host::Progress;
 use mct_formats::{ColumnarFile, Input, ReadPlan, text_blocks};
 use mct_manifest::cache::{COPIES, CopyFile};
-use mct_storage::{FileRef, Folder};
+use mct_storage::{FileRef, Folder, Latency};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
@@ -81,12 +81,12 @@ impl Fetcher {
             .register(context.memory_pool());
         let reads_only_copies =
             matches!(&scan.inventory, Inventory::Cached { chunks, .. } if chunks.is_empty());
-        let all_local = (reads_only_copies || scan.dataset.location.is_local())
+        let all_local = (reads_only_copies || scan.dataset.location.cost().latency == Latency::Low)
             && scan
                 .dataset
                 .cache
                 .as_ref()
-                .is_none_or(|cache| cache.manifest.log.folder().is_local());
+                .is_none_or(|cache| cache.manifest.log.folder().cost().latency == Latency::Low);
         let max_items = if all_local {
             2 * scan.partitions + 2
         } else {
@@ -149,8 +149,8 @@ impl Fetcher {
             ..
         } = &*self.scan;
         // A dynamic filter may yet rule out files or, where a read costs less than its bytes, pages.
-        let may_skip_later =
-            filter.generation() != 0 && (size.files > 1 || dataset.location.is_local());
+        let may_skip_later = filter.generation() != 0
+            && (size.files > 1 || dataset.location.cost().latency == Latency::Low);
         let is_small = size.files <= FEW_FILES && size.bytes as usize <= self.max_bytes / 8;
         is_small && !has_limit && !may_skip_later && tokio::runtime::Handle::try_current().is_ok()
     }
@@ -211,15 +211,16 @@ impl Fetcher {
         let (slice, folder) = (Arc::new(slice), self.scan.dataset.folder()?);
         let sizes = slice.entries.files.sizes();
         // A disk gives the few columns of a file for less than all of it.
-        let largest_whole = if folder.is_local() && self.plan.format.is_columnar() {
-            self.block_bytes() / 8
-        } else {
-            2 * self.block_bytes()
-        } as i64;
+        let largest_whole =
+            if folder.cost().latency == Latency::Low && self.plan.format.is_columnar() {
+                self.block_bytes() / 8
+            } else {
+                2 * self.block_bytes()
+            } as i64;
         let max_files = match self.scan.size.files {
             _ if self.scan.has_limit && self.queue.window() == 1 => 1,
             files @ ..=FEW_FILES => files as usize,
-            files if folder.is_local() => {
+            files if folder.cost().latency == Latency::Low => {
                 MAX_FILES_PER_TASK.min(files as usize / (4 * self.scan.partitions))
             }
             _ => 1,
@@ -281,8 +282,8 @@ impl Fetcher {
     ) -> Result<impl Send + use<>> {
         // One partition reads a disk's files in order. Several keep a few more files open than they can decode.
         let at_once = match self.scan.partitions {
-            1 if folder.is_local() => 1,
-            partitions if folder.is_local() => partitions + 1,
+            1 if folder.cost().latency == Latency::Low => 1,
+            partitions if folder.cost().latency == Latency::Low => partitions + 1,
             _ => self.queue.window(),
         };
         reap(large)?;
@@ -290,7 +291,10 @@ impl Fetcher {
         let bytes = if is_columnar {
             64 << 10
         } else {
-            size.min(if folder.is_local() { 4 } else { 12 } * self.block_bytes())
+            // Besides the reads in flight, one is being cut into blocks and one is being decoded.
+            let cost = folder.cost();
+            let blocks = (cost.sequential_reads_in_flight + 2) * cost.blocks_per_read;
+            size.min(blocks * self.block_bytes())
         };
         let permits = (bytes * OPEN_PERMITS / self.max_bytes.max(1)).clamp(1, OPEN_PERMITS);
         let permit = Arc::clone(&self.open_files)
@@ -407,7 +411,7 @@ impl Fetcher {
                 .admit(opened.group_bytes(group).min(file.size) as usize)
                 .await;
             // One partition keeps a local file's row order. Each local read takes a thread, which keeps its memory for a while.
-            let in_flight = if folder.is_local() || self.scan.keeps_order {
+            let in_flight = if folder.cost().latency == Latency::Low || self.scan.keeps_order {
                 2 * (self.scan.partitions - 1)
             } else {
                 usize::MAX

@@ -181,7 +181,7 @@ async fn begin(
 }
 
 fn time_to_publish(staged: &Staged) -> TimeDelta {
-    let copied_bytes: u64 = if staged.folder.is_local() {
+    let copied_bytes: u64 = if staged.folder.publishes_by_rename() {
         0
     } else {
         staged.files.iter().map(|file| file.size).sum()
