@@ -19,46 +19,77 @@ use crate::arguments::{Arguments, Command, Script};
 use crate::failure::Failure;
 use crate::shell::{Shell, stop_signal};
 
-/// Plans are walked recursively, and the longest statement allowed makes a deep one. Untouched stack costs nothing.
-const STACK_BYTES: usize = 256 << 20;
+/// Plans are walked recursively, and the longest statement allowed makes a deep one. Untouched
+/// stack costs nothing.
+const MAIN_STACK_BYTES: usize = 256 << 20;
+/// The runtime's other threads only execute plans, which takes less.
+const WORKER_STACK_BYTES: usize = 32 << 20;
+/// Each read in flight holds a socket, and the usual limit is too low for a wide scan.
+const WANTED_OPEN_FILES: u64 = 16_384;
+/// How long tasks that are still running may delay the exit.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(1);
+/// What a Rust program exits with after a panic.
+const PANIC_EXIT_CODE: u8 = 101;
 
 /// Runs the shell on the process's arguments.
 pub fn main() -> ExitCode {
     let matches = Arguments::command().get_matches();
     let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let scripts = Script::in_order(&matches);
-    if std::env::var_os("RUST_LOG").is_some() {
-        let log = tracing_subscriber::fmt()
-            .with_env_filter(tracing_subscriber::EnvFilter::from_default_env());
-        log.with_writer(|| terminal::RedactedLog)
-            .with_ansi(std::io::stderr().is_terminal())
-            .init();
-    }
-    // Each read in flight holds a socket.
-    _ = rlimit::increase_nofile_limit(16_384);
-    let running = std::thread::Builder::new()
-        .stack_size(STACK_BYTES)
-        .spawn(move || {
-            let runtime = tokio::runtime::Builder::new_multi_thread()
-                .enable_all()
-                .thread_stack_size(STACK_BYTES / 8)
-                .build()?;
-            let outcome = runtime.block_on(run(arguments, scripts));
-            runtime.shutdown_timeout(Duration::from_secs(1));
-            outcome
-        });
-    match running
-        .map_err(Failure::from)
-        .map(std::thread::JoinHandle::join)
-    {
-        Ok(Ok(Ok(()))) => ExitCode::SUCCESS,
-        Ok(Ok(Err(failure))) | Err(failure) => failure.report(),
-        Ok(Err(_panic)) => ExitCode::from(101),
+    start_logging();
+    silence_panics_of_decoders();
+    // The shell also works with fewer.
+    _ = rlimit::increase_nofile_limit(WANTED_OPEN_FILES);
+
+    let thread = std::thread::Builder::new().stack_size(MAIN_STACK_BYTES);
+    let running = match thread.spawn(move || run_in_runtime(arguments, scripts)) {
+        Ok(running) => running,
+        Err(error) => return Failure::from(error).report(),
+    };
+    match running.join() {
+        Ok(Ok(())) => ExitCode::SUCCESS,
+        Ok(Err(failure)) => failure.report(),
+        Err(_panic) => ExitCode::from(PANIC_EXIT_CODE),
     }
 }
 
+/// Logs to standard error if `RUST_LOG` asks for that.
+fn start_logging() {
+    if std::env::var_os("RUST_LOG").is_none() {
+        return;
+    }
+    tracing_subscriber::fmt()
+        .with_env_filter(tracing_subscriber::EnvFilter::from_default_env())
+        .with_writer(|| terminal::RedactedLog)
+        .with_ansi(std::io::stderr().is_terminal())
+        .init();
+}
+
+/// The library reports a decoder's panic as a corrupt file, so it must not be printed as a crash
+/// too.
+fn silence_panics_of_decoders() {
+    let report_crash = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if !datafusion_mct::is_decoding_untrusted_file() {
+            report_crash(panic);
+        }
+    }));
+}
+
+fn run_in_runtime(arguments: Arguments, scripts: Vec<Script>) -> Result<(), Failure> {
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .thread_stack_size(WORKER_STACK_BYTES)
+        .build()?;
+    let outcome = runtime.block_on(run(arguments, scripts));
+    runtime.shutdown_timeout(SHUTDOWN_TIMEOUT);
+    outcome
+}
+
+/// Runs the subcommand, or else the scripts.
 async fn run(mut arguments: Arguments, scripts: Vec<Script>) -> Result<(), Failure> {
-    let schedules = match arguments.command.take() {
+    // The options of the scheduler, if that is to run.
+    let scheduler = match arguments.command.take() {
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "mct", &mut script);
@@ -71,15 +102,20 @@ async fn run(mut arguments: Arguments, scripts: Vec<Script>) -> Result<(), Failu
     };
     let shell = Shell::open(&arguments).await?;
     let mct = shell.mct.clone();
-    let outcome = match schedules {
+    let outcome = match scheduler {
         Some(metrics) => services::scheduler(shell, metrics).await,
         None => run_scripts(shell, scripts).await,
     };
     // What was cancelled cleans up first, unless another signal comes.
-    tokio::select! { biased; () = mct.wait_for_writes() => {}, _ = stop_signal() => {} }
+    tokio::select! {
+        biased;
+        () = mct.wait_for_writes() => {}
+        _ = stop_signal() => {}
+    }
     outcome
 }
 
+/// With no script, it prompts for statements or reads them from standard input.
 async fn run_scripts(shell: Shell, mut scripts: Vec<Script>) -> Result<(), Failure> {
     if scripts.is_empty() {
         if std::io::stdin().is_terminal() {

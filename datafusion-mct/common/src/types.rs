@@ -1,4 +1,7 @@
-//! Hive's column types and their Arrow forms.
+//! The types of a table's columns, and their Arrow forms.
+//!
+//! A table made by SQL has Hive's types. One made from an application's Arrow schema has Hive's
+//! type where that has just the same Arrow form, and [`ColumnType::Arrow`] elsewhere.
 
 use std::fmt;
 use std::sync::Arc;
@@ -14,7 +17,11 @@ use crate::error::{Result, bail};
 
 /// How deeply ARRAY, MAP and STRUCT may nest in a column's type.
 pub const MAX_TYPE_DEPTH: usize = 24;
+/// The most digits that a DECIMAL has.
+pub const MAX_DECIMAL_DIGITS: u8 = 38;
 
+/// A column's type. Its serialized form is in stored definitions, and its `Display` in
+/// fingerprints.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ColumnType {
@@ -25,22 +32,28 @@ pub enum ColumnType {
     Bigint,
     Float,
     Double,
+    /// With its precision and scale.
     Decimal(u8, i8),
     String,
     Varchar(u32),
     Char(u32),
     Binary,
     Date,
+    /// To the millisecond. Like the next two, it has no zone.
     Datetime,
+    /// To the microsecond.
     Timestamp,
+    /// To the nanosecond, from 1677 to 2262.
     TimestampNanos,
     Array(Box<ColumnType>),
     Map(Box<ColumnType>, Box<ColumnType>),
     Struct(Vec<Column>),
-    /// A type of the application's that none of Hive's is, such as `UInt64`. No warehouse stores one.
+    /// A type of the application's that none of Hive's is, such as `UInt64`. No warehouse stores
+    /// one.
     Arrow(DataType),
 }
 
+/// A column of a table, or a member of a struct.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Column {
     pub name: String,
@@ -51,6 +64,7 @@ pub struct Column {
 }
 
 impl Column {
+    /// A column as Hive has it, with its name in lower case.
     pub fn new(name: &str, kind: ColumnType) -> Self {
         Self {
             name: name.to_lowercase(),
@@ -59,6 +73,7 @@ impl Column {
         }
     }
 
+    /// The column of Hive's that holds every value of this field.
     pub fn from_arrow(field: &Field) -> Result<Self> {
         let kind = ColumnType::from_arrow(field.data_type());
         Ok(Self::new(
@@ -76,11 +91,13 @@ impl Column {
         }
     }
 
+    /// Its Arrow field, which may always be NULL.
     pub fn field(&self) -> Field {
         Field::new(&self.name, self.kind.arrow(), true)
     }
 }
 
+/// The schema of these columns, all of which may be NULL.
 pub fn arrow_schema<'a>(columns: impl IntoIterator<Item = &'a Column>) -> SchemaRef {
     Arc::new(Schema::new(
         columns.into_iter().map(Column::field).collect_vec(),
@@ -97,7 +114,8 @@ impl ColumnType {
         }
     }
 
-    /// The Arrow type inside a list, map or struct, where DataFusion's functions expect plain strings.
+    /// The Arrow type inside a list, map or struct, where DataFusion's functions expect plain
+    /// strings.
     pub fn nested_arrow(&self) -> DataType {
         match self {
             Self::Boolean => DataType::Boolean,
@@ -124,6 +142,7 @@ impl ColumnType {
         }
     }
 
+    /// The field inside the Arrow type of a MAP.
     pub fn map_entries(key: DataType, value: DataType) -> FieldRef {
         let pair = vec![
             Field::new("key", key, false),
@@ -132,6 +151,7 @@ impl ColumnType {
         Arc::new(Field::new_struct("entries", pair, false))
     }
 
+    /// The fields inside the Arrow type of a STRUCT.
     pub fn struct_fields(members: &[Column]) -> Fields {
         members
             .iter()
@@ -152,9 +172,12 @@ impl ColumnType {
             A::UInt64 => Self::Decimal(20, 0),
             A::Float16 | A::Float32 => Self::Float,
             A::Float64 => Self::Double,
-            A::Decimal32(p, s) | A::Decimal64(p, s) | A::Decimal128(p, s) | A::Decimal256(p, s) => {
-                if *p <= 38 && *s >= 0 {
-                    Self::Decimal(*p, *s)
+            A::Decimal32(precision, scale)
+            | A::Decimal64(precision, scale)
+            | A::Decimal128(precision, scale)
+            | A::Decimal256(precision, scale) => {
+                if *precision <= MAX_DECIMAL_DIGITS && *scale >= 0 {
+                    Self::Decimal(*precision, *scale)
                 } else {
                     Self::String
                 }
@@ -195,10 +218,13 @@ impl ColumnType {
     }
 
     /// Whether it is one of Hive's string types, whose Arrow type is `Utf8View`.
+    #[inline]
     pub fn is_text(&self) -> bool {
         matches!(self, Self::String | Self::Varchar(_) | Self::Char(_))
     }
 
+    /// Whether its values are made of other values.
+    #[inline]
     pub fn is_nested(&self) -> bool {
         match self {
             Self::Array(_) | Self::Map(..) | Self::Struct(_) => true,
@@ -225,11 +251,8 @@ impl ColumnType {
             Self::Array(item) => 1 + item.depth(),
             Self::Map(_, value) => 1 + value.depth(),
             Self::Struct(members) => {
-                1 + members
-                    .iter()
-                    .map(|member| member.kind.depth())
-                    .max()
-                    .unwrap_or(0)
+                let depths = members.iter().map(|member| member.kind.depth());
+                1 + depths.max().unwrap_or(0)
             }
             _ => 0,
         }
@@ -268,6 +291,8 @@ impl fmt::Display for ColumnType {
     }
 }
 
+/// How many of a timestamp's units make a second.
+#[inline]
 pub fn ticks_per_second(unit: TimeUnit) -> i64 {
     match unit {
         TimeUnit::Second => 1,

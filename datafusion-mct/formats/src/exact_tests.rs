@@ -15,10 +15,8 @@ use mct_common::error::Result;
 use mct_common::properties::Properties;
 use mct_common::types::{Column, ColumnType};
 
-use crate::options::{FileSpec, Format, StoredAs};
-use crate::{
-    ColumnBuilder, ColumnarFile, Decoder, Encoder, Fetched, Input, ReadPlan, Spelling, WritePlan,
-};
+use crate::options::{FileSpec, StoredAs};
+use crate::{ColumnBuilder, Decoder, Encoder, Fetched, Input, ReadPlan, Spelling, WritePlan};
 
 /// Types, each with some of its values as JSON.
 const SAMPLES: &[(&str, &str)] = &[
@@ -124,6 +122,7 @@ fn arrow_parquet(batch: &RecordBatch) -> Vec<u8> {
 fn samples() -> Vec<RecordBatch> {
     let mut batches = Vec::new();
     for (data_type, values) in SAMPLES {
+        // That day is beyond the years that text can hold.
         let values = values.replace("20240102", "19000");
         batches.push(arrow_json(
             &schema_of(data_type),
@@ -169,7 +168,7 @@ fn with_table<T>(
 fn read_plan(stored_as: StoredAs, schema: &Arc<Schema>) -> ReadPlan {
     let projection = (0..schema.fields().len()).collect();
     with_table(stored_as, schema, |table| {
-        ReadPlan::new(table, projection, 8192).unwrap()
+        table.read_plan(projection, 8192).unwrap()
     })
 }
 
@@ -292,7 +291,7 @@ fn copies_keep_every_type() {
         let mut encoder = Encoder::parquet(batch.schema(), Default::default()).unwrap();
         encoder.write(&batch).unwrap();
         let plan = ReadPlan {
-            format: Format::Parquet { by_position: true },
+            format: crate::parquet_by_position(),
             rules: Arc::default(),
             ..read_plan(StoredAs::Parquet, batch.schema_ref())
         };
@@ -448,7 +447,9 @@ fn parquet_is_decoded_straight_to_the_declared_type_and_has_its_bounds() {
     for batch in samples().iter().filter(|batch| is_in_parquet(batch)) {
         let plan = Arc::new(read_plan(StoredAs::Parquet, batch.schema_ref()));
         let bytes = Fetched::whole(arrow_parquet(batch).into());
-        let file = ColumnarFile::parse(&plan, &bytes, &mut Default::default()).unwrap();
+        let file = crate::parquet::ParquetFormat::default()
+            .parse_file(&plan, bytes, &mut Default::default())
+            .unwrap();
         if type_of(batch).to_string() != "Dictionary(Int8, UInt32)" {
             assert_eq!(file.fields()[0].data_type(), type_of(batch));
         }
@@ -462,57 +463,14 @@ fn parquet_is_decoded_straight_to_the_declared_type_and_has_its_bounds() {
 }
 
 #[test]
-fn fingerprints_never_change() {
-    let columns = [
-        Column::new("id", ColumnType::Bigint),
-        Column::new("name", ColumnType::String),
-    ];
-    let mut found = Vec::new();
-    for name in [
-        "csv",
-        "tsv",
-        "csv_handler",
-        "tsv_handler",
-        "open_csv",
-        "textfile",
-        "multi_delimit",
-        "json",
-        "parquet",
-        "orc",
-    ] {
-        let table = FileSpec {
-            stored_as: serde_json::from_value(name.into()).unwrap(),
-            columns: &columns,
-            partition_columns: &[Column::new("day", ColumnType::Date)],
-            serde_properties: &Properties::default(),
-            properties: &Properties::default(),
-            exact_schema: None,
-        };
-        assert_eq!(serde_json::to_value(table.stored_as).unwrap(), name);
-        found.push(table.fingerprint().unwrap());
-    }
+fn the_fingerprint_of_arrow_types_never_changes() {
     // Arrow's types are spelled by their `Display`, which a new version of Arrow could change.
     let fields = samples()
         .into_iter()
         .map(|batch| batch.schema().field(0).clone());
     let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
-    found.push(with_table(StoredAs::Parquet, &schema, |table| {
+    let found = with_table(StoredAs::Parquet, &schema, |table| {
         table.fingerprint().unwrap()
-    }));
-    assert_eq!(
-        found,
-        [
-            "68f7b60e87b66917",
-            "e1da37f1a1309576",
-            "bc60d47142f922f9",
-            "4f61be54a4b7ba38",
-            "4522d08cbbc04dc8",
-            "403f807c7cd7fe76",
-            "403f807c7cd7fe76",
-            "edaa26b74c936e9d",
-            "c77ad43b3418d14f",
-            "5361aaf3611ceb1d",
-            "3bf1d8dab32e613f"
-        ]
-    );
+    });
+    assert_eq!(found, "3bf1d8dab32e613f");
 }

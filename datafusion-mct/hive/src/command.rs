@@ -3,7 +3,8 @@
 use mct_common::name::{SchemaName, TableName};
 use mct_common::properties::Properties;
 use mct_common::types::Column;
-use mct_formats::options::StoredAs;
+
+use crate::parse::serdes::FormatClauses;
 
 /// `PARTITION (k = v, d)`.
 pub type PartitionSpec = Vec<(String, PartitionValue)>;
@@ -102,7 +103,7 @@ pub struct TableClauses {
     pub columns: Vec<Column>,
     pub partition_columns: Vec<Column>,
     pub comment: Option<String>,
-    pub stored_as: StoredAs,
+    pub format: FormatClauses,
     pub serde_properties: Properties,
     pub location: Option<String>,
     pub properties: Properties,

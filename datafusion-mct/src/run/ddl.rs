@@ -36,6 +36,7 @@ impl Runner {
             query,
             notices,
         } = create;
+        let stored_as = super::table_format::stored_as(&definition)?;
         let mut definition = TableDefinition {
             columns: definition.columns,
             partition_columns: definition.partition_columns,
@@ -43,7 +44,7 @@ impl Runner {
             serde_properties: definition.serde_properties,
             location: definition.location,
             properties: definition.properties,
-            ..TableDefinition::new(definition.stored_as)
+            ..TableDefinition::new(stored_as)
         };
         let (name, table) = (&name, &mut definition);
         let schema = self.catalog.schema(&name.schema).await?;

@@ -12,6 +12,7 @@ mod query;
 mod set;
 mod show;
 mod show_create;
+mod table_format;
 
 use std::collections::HashMap;
 use std::sync::Arc;

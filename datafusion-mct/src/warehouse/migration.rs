@@ -25,13 +25,18 @@ pub(super) fn migrate_table(table: &mut TableDefinition) {
         if is_delimiter && given.get(open_csv).is_none() && given.get(HANDLER_DELIMITER).is_some() {
             continue;
         }
-        let key = match table.stored_as {
-            StoredAs::OpenCsv if is_delimiter && value.chars().count() > 1 && value != "\\t" => {
+        let is_lazy = [StoredAs::Textfile, StoredAs::MultiDelimit].contains(&table.stored_as);
+        let key = if table.stored_as == StoredAs::OpenCsv {
+            let is_long_delimiter = is_delimiter && value.chars().count() > 1 && value != "\\t";
+            if is_long_delimiter {
                 HANDLER_DELIMITER
+            } else {
+                open_csv
             }
-            StoredAs::OpenCsv => open_csv,
-            StoredAs::Textfile | StoredAs::MultiDelimit if open_csv != "quoteChar" => lazy,
-            _ => continue,
+        } else if is_lazy && open_csv != "quoteChar" {
+            lazy
+        } else {
+            continue;
         };
         if table
             .files()

@@ -1,187 +1,139 @@
-//! A hash of all that decides which rows a table's files give. Statistics and copies count only while it matches.
+//! A hash of all that decides which rows a table's files give. Statistics and copies count only
+//! while it matches.
 //!
-//! The hashed JSON is a stored form: a change to it voids every cache. A new setting goes in `later`, and only
-//! where it is not at its default.
+//! The hashed JSON is a stored form: a change to it voids every cache. A new setting goes in
+//! `later`, and only where it is not at its default.
 
 use std::collections::BTreeMap;
 
-use itertools::Itertools;
 use mct_common::error::Result;
 use mct_common::properties::keys;
 use mct_common::types::Column;
+use mct_format_core::FormatFingerprint;
 use serde::Serialize;
 
 use super::FileSpec;
-use super::delimited::{Delimited, Dialect};
-use super::format::{Format, Header, Text, TextOptions};
 
-#[derive(Serialize)]
-enum StoredFormat<'a> {
-    Text(StoredText<'a>, StoredTextOptions),
-    Parquet {
-        by_position: bool,
-    },
-    Orc {
-        by_position: Option<bool>,
-    },
-    /// The table has a property that is refused, so nothing that was read from it counts.
-    Refused,
-}
-
-#[derive(Serialize)]
-enum StoredText<'a> {
-    Delimited {
-        dialect: &'static str,
-        delimiter: &'a [u8],
-        nested: &'a [u8],
-        quoting: Option<StoredQuoting>,
-        escape: Option<u8>,
-        escape_line_ends: bool,
-        null: Option<&'a [u8]>,
-        any_width: bool,
-        last_column_takes_rest: bool,
-        skip_blank_lines: Option<bool>,
-    },
-    Json,
-}
-
-#[derive(Serialize)]
-struct StoredQuoting {
-    quote: u8,
-    escape: Option<u8>,
-}
-
-#[derive(Serialize)]
-struct StoredTextOptions {
-    header: StoredHeader,
-    footer_lines: usize,
-    line_delimiter: u8,
-    encoding: &'static str,
-}
-
-#[derive(Serialize)]
-enum StoredHeader {
-    Detect,
-    Lines(usize),
-}
+/// Stands for the format of a table with a property that is refused, so that nothing read from it
+/// counts.
+const REFUSED_FORMAT: &str = "Refused";
 
 #[derive(Serialize)]
 struct StoredRules<'a> {
     bad_is_null: bool,
     time_formats: &'a [String],
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    later: BTreeMap<&'static str, &'a [u8]>,
+    later: BTreeMap<&'static str, Vec<u8>>,
 }
 
 impl FileSpec<'_> {
     /// Changes whenever the same files would give other rows.
     pub fn fingerprint(&self) -> Result<String> {
-        let properties = self.all_properties();
-        let format = self.checked_format();
+        let format = match self.checked_format() {
+            Ok(format) => format.fingerprint()?,
+            Err(_) => FormatFingerprint::new(&REFUSED_FORMAT)?,
+        };
         let rules = self.value_rules()?;
-        let mut later = BTreeMap::new();
-        later.extend(
-            properties
-                .get(keys::GENERATION)
-                .map(|generation| ("generation", generation.as_bytes())),
-        );
-        if rules.follows_arrow {
-            later.insert("follows_arrow", b"");
+        let mut later = BTreeMap::from_iter(format.later);
+        if let Some(generation) = self.all_properties().get(keys::GENERATION) {
+            later.insert("generation", generation.into());
         }
-        let stored_format = match &format {
-            Ok(Format::Text(text, options)) => {
-                let (stored_options, record_delimiter) = stored_options(options);
-                later.extend(record_delimiter.map(|delimiter| ("record_delimiter", delimiter)));
-                let stored_text = match text {
-                    Text::Delimited(delimited) => stored_delimited(delimited),
-                    Text::Json => StoredText::Json,
-                };
-                StoredFormat::Text(stored_text, stored_options)
-            }
-            Ok(Format::Parquet { by_position }) => StoredFormat::Parquet {
-                by_position: *by_position,
-            },
-            Ok(Format::Orc { by_position }) => StoredFormat::Orc {
-                by_position: *by_position,
-            },
-            Err(_) => StoredFormat::Refused,
-        };
-        let stored_rules = StoredRules {
-            bad_is_null: rules.bad_is_null,
-            time_formats: &rules.time_formats,
-            later,
-        };
-        let typed = |columns: &[Column]| {
-            columns
-                .iter()
-                .map(|c| (c.name.clone(), c.kind.to_string()))
-                .collect_vec()
-        };
+        if rules.follows_arrow {
+            later.insert("follows_arrow", Vec::new());
+        }
         let stored = (
-            typed(self.columns),
-            typed(self.partition_columns),
-            stored_format,
-            stored_rules,
+            names_and_types(self.columns),
+            names_and_types(self.partition_columns),
+            format.options,
+            StoredRules {
+                bad_is_null: rules.bad_is_null,
+                time_formats: &rules.time_formats,
+                later,
+            },
         );
-        Ok(format!(
-            "{:016x}",
-            twox_hash::XxHash64::oneshot(0, &serde_json::to_vec(&stored)?)
-        ))
+        let hash = twox_hash::XxHash64::oneshot(0, &serde_json::to_vec(&stored)?);
+        Ok(format!("{hash:016x}"))
     }
 }
 
-/// Also returns a line delimiter that one byte doesn't describe. There, LF stands for any line end.
-fn stored_options(options: &TextOptions) -> (StoredTextOptions, Option<&[u8]>) {
-    let (line_delimiter, record_delimiter) = match options.line_delimiter.as_deref() {
-        Some(&[byte]) if byte != b'\n' => (byte, None),
-        other => (b'\n', other),
-    };
-    let stored = StoredTextOptions {
-        header: match options.header {
-            Header::Detect => StoredHeader::Detect,
-            Header::Lines(lines) => StoredHeader::Lines(lines),
-        },
-        footer_lines: options.footer_lines,
-        line_delimiter,
-        encoding: options.encoding().name(),
-    };
-    (stored, record_delimiter)
+fn names_and_types(columns: &[Column]) -> Vec<(&str, String)> {
+    columns
+        .iter()
+        .map(|column| (column.name.as_str(), column.kind.to_string()))
+        .collect()
 }
 
-fn stored_delimited(delimited: &Delimited) -> StoredText<'_> {
-    // Every field is named, so that a new one has to be thought of here.
-    let Delimited {
-        dialect,
-        delimiter,
-        other_delimiter: _,
-        nested,
-        quoting,
-        escape,
-        escape_line_ends,
-        null,
-        quoted_null: _,
-        any_width,
-        last_column_takes_rest,
-        skip_blank_lines,
-    } = delimited;
-    StoredText::Delimited {
-        dialect: match dialect {
-            Dialect::Csv => "Csv",
-            Dialect::Handler => "Handler",
-            Dialect::OpenCsv => "OpenCsv",
-            Dialect::LazySimple => "LazySimple",
-        },
-        delimiter,
-        nested,
-        quoting: quoting.map(|quoting| StoredQuoting {
-            quote: quoting.quote,
-            escape: quoting.escape,
-        }),
-        escape: *escape,
-        escape_line_ends: *escape_line_ends,
-        null: null.as_deref(),
-        any_width: *any_width,
-        last_column_takes_rest: *last_column_takes_rest,
-        skip_blank_lines: *skip_blank_lines,
+#[cfg(test)]
+mod tests {
+    use mct_common::properties::Properties;
+    use mct_common::types::ColumnType;
+
+    use super::*;
+    use crate::options::StoredAs;
+
+    fn fingerprint(stored_as: StoredAs, given: &[(&str, &str)]) -> String {
+        let mut properties = Properties::default();
+        for (key, value) in given {
+            properties.set(*key, *value);
+        }
+        let table = FileSpec {
+            stored_as,
+            columns: &[
+                Column::new("id", ColumnType::Bigint),
+                Column::new("name", ColumnType::String),
+            ],
+            partition_columns: &[Column::new("day", ColumnType::Date)],
+            serde_properties: &Properties::default(),
+            properties: &properties,
+            exact_schema: None,
+        };
+        table.fingerprint().unwrap()
+    }
+
+    #[test]
+    fn stored_names_and_fingerprints_never_change() {
+        for (name, expected) in [
+            ("csv", "68f7b60e87b66917"),
+            ("tsv", "e1da37f1a1309576"),
+            ("csv_handler", "bc60d47142f922f9"),
+            ("tsv_handler", "4f61be54a4b7ba38"),
+            ("open_csv", "4522d08cbbc04dc8"),
+            ("textfile", "403f807c7cd7fe76"),
+            ("multi_delimit", "403f807c7cd7fe76"),
+            ("json", "edaa26b74c936e9d"),
+            ("parquet", "c77ad43b3418d14f"),
+            ("orc", "5361aaf3611ceb1d"),
+        ] {
+            let stored_as: StoredAs = serde_json::from_value(name.into()).unwrap();
+            assert_eq!(serde_json::to_value(stored_as).unwrap(), name);
+            assert_eq!(fingerprint(stored_as, &[]), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn later_settings_and_refused_ones_keep_their_stored_form() {
+        let hash = |format: &str, later: &str| {
+            let columns = r#"[["id","bigint"],["name","string"]],[["day","date"]]"#;
+            let stored =
+                format!(r#"[{columns},{format},{{"bad_is_null":false,"time_formats":[]{later}}}]"#);
+            format!(
+                "{:016x}",
+                twox_hash::XxHash64::oneshot(0, stored.as_bytes())
+            )
+        };
+        assert_eq!(
+            fingerprint(StoredAs::Orc, &[("transactional", "true")]),
+            hash(r#""Refused""#, "")
+        );
+        assert_eq!(
+            fingerprint(
+                StoredAs::Json,
+                &[(keys::GENERATION, "2"), (keys::RECORD_DELIMITER, "||")]
+            ),
+            hash(
+                r#"{"Text":["Json",{"header":{"Lines":0},"footer_lines":0,"line_delimiter":10,"encoding":"UTF-8"}]}"#,
+                r#","later":{"generation":[50],"record_delimiter":[124,124]}"#
+            )
+        );
     }
 }

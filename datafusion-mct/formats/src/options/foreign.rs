@@ -1,131 +1,21 @@
-//! The properties of Hive, Athena, Spark and MaxCompute. Each one that changes rows there is honoured or refused.
+//! The properties of Hive, Athena, Spark and MaxCompute. Each one that changes rows there is
+//! honoured or refused.
 
-use mct_common::error::{Result, bail, quoted};
+use mct_common::error::{Result, bail};
 use mct_common::properties::{Properties, keys};
 
-use super::{FileSpec, StoredAs};
+use super::FileSpec;
+use super::unsupported::{self, feature_asked_by, refuse_any};
 
-const SPARK_PROVIDER: &str = "spark.sql.sources.provider";
+/// Names the data source by which Spark reads a table.
+pub(super) const SPARK_PROVIDER: &str = "spark.sql.sources.provider";
 /// MaxCompute hands a key with this prefix to Hadoop's readers, without it.
-const MAXCOMPUTE_PREFIX: &str = "mcfed.";
+pub(super) const MAXCOMPUTE_PREFIX: &str = "mcfed.";
+/// Spark's option that says whether the first line is a header.
+const SPARK_HEADER: &str = "header";
 
-/// A key, or a prefix that ends in a dot; the values under which it changes nothing; and what it asks for.
-type Unsupported = (&'static str, &'static [&'static str], &'static str);
-
-const UNSUPPORTED: &[Unsupported] = &[
-    ("transactional", &["false"], "transactional (ACID) tables"),
-    (
-        "table_type",
-        &["external_table", "external", "managed_table", "hive"],
-        "Iceberg, Delta and Hudi tables",
-    ),
-    (
-        SPARK_PROVIDER,
-        &["csv", "json", "parquet", "orc", "hive"],
-        "tables of this provider",
-    ),
-    ("storage_handler", &[], "other storage handlers"),
-    ("avro.schema.", &[], "Avro schemas"),
-    ("input.regex", &[], "regular expression rows"),
-    ("projection.enabled", &["false"], "projected partitions"),
-    (
-        "storage.location.template",
-        &[],
-        "partitions with their own location",
-    ),
-    (
-        "hive.exec.default.partition.name",
-        &["__hive_default_partition__"],
-        "other names for the NULL partition",
-    ),
-    // Which files are read.
-    (
-        "mapred.input.dir.recursive",
-        &["true"],
-        "skipped subfolders",
-    ),
-    (
-        "mapreduce.input.fileinputformat.input.dir.recursive",
-        &["true"],
-        "skipped subfolders",
-    ),
-    ("mapred.input.pathfilter.class", &[], "file filters"),
-    ("mapreduce.input.pathfilter.class", &[], "file filters"),
-    ("odps.sql.unstructured.file.pattern.", &[], "file filters"),
-    // Text.
-    (
-        "mapred.linerecordreader.maxlength",
-        &["2147483647"],
-        "skipped long lines",
-    ),
-    (
-        "mapreduce.input.linerecordreader.line.maxlength",
-        &["2147483647"],
-        "skipped long lines",
-    ),
-    (
-        "odps.sql.text.option.bad.row.skipping",
-        &["rigid"],
-        "skipped bad rows",
-    ),
-    (
-        "hive.serialization.decode.binary.as.base64",
-        &["true"],
-        "raw binary fields",
-    ),
-    (
-        "hive.lazysimple.extended_boolean_literal",
-        &["true"],
-        "booleans that can't be spelt t, f, 1 or 0",
-    ),
-    // JSON.
-    ("mapping.", &[], "JSON key mappings"),
-    ("case.insensitive", &["true"], "case-sensitive JSON keys"),
-    ("dots.in.keys", &["false"], "renamed JSON keys"),
-    (
-        "ignore.malformed.json",
-        &["false"],
-        "skipped malformed JSON lines",
-    ),
-    ("json.binary.format", &["base64"], "raw binary fields"),
-    (
-        "json.null.empty.line",
-        &["false"],
-        "rows for blank JSON lines",
-    ),
-    // Parquet and ORC.
-    (
-        "hive.parquet.timestamp.skip.conversion",
-        &["true"],
-        "times in the reader's zone",
-    ),
-    (
-        "parquet.mr.int96.write.zone",
-        &["utc", "gmt"],
-        "times in the table's zone",
-    ),
-    ("parquet.crypto.factory.class", &[], "encrypted columns"),
-    ("parquet.encryption.", &[], "encrypted columns"),
-    ("orc.encrypt", &[], "encrypted columns"),
-    (
-        "orc.force.positional.evolution.level",
-        &["1"],
-        "nested fields that match by position",
-    ),
-    (
-        "orc.schema.evolution.case.sensitive",
-        &["false"],
-        "case-sensitive column names",
-    ),
-    (
-        "orc.proleptic.gregorian.default",
-        &["false"],
-        "calendars that the files don't name",
-    ),
-    ("orc.skip.corrupt.data", &["false"], "skipped corrupt data"),
-];
-
-/// Options of Spark's data sources, with the properties that mean the same. Of two for one, the first wins.
+/// Options of Spark's data sources, with the properties that mean the same. Of two for one, the
+/// first wins.
 const SPARK_OPTIONS: [(&str, &str); 8] = [
     ("sep", "field.delim"),
     ("delimiter", "field.delim"),
@@ -137,154 +27,98 @@ const SPARK_OPTIONS: [(&str, &str); 8] = [
     ("lineSep", keys::RECORD_DELIMITER),
 ];
 
-const UNSUPPORTED_SPARK_OPTIONS: &[Unsupported] = &[
-    ("pathglobfilter", &["*"], "file filters"),
-    ("modifiedbefore", &[], "file filters"),
-    ("modifiedafter", &[], "file filters"),
-    ("ignorecorruptfiles", &["false"], "skipped corrupt files"),
-    ("mode", &["permissive", "failfast"], "skipped bad rows"),
-    ("columnnameofcorruptrecord", &[], "columns for bad rows"),
-    ("ignoreleadingwhitespace", &["false"], "trimmed fields"),
-    ("ignoretrailingwhitespace", &["false"], "trimmed fields"),
-    ("emptyvalue", &[], "other spellings of the empty string"),
-    ("chartoescapequoteescaping", &[], "second escape characters"),
-    (
-        "unescapedquotehandling",
-        &["stop_at_delimiter", "raise_error"],
-        "other readings of stray quotes",
-    ),
-    ("nanvalue", &["nan"], "other spellings of NaN"),
-    ("positiveinf", &["inf"], "other spellings of infinity"),
-    ("negativeinf", &["-inf"], "other spellings of infinity"),
-    ("locale", &["en-us"], "other locales"),
-    ("timezone", &["utc", "gmt", "etc/utc"], "other time zones"),
-    (
-        "dateformat",
-        &["yyyy-mm-dd"],
-        "patterns outside 'timestamp.formats'",
-    ),
-    (
-        "timestampformat",
-        &[],
-        "patterns outside 'timestamp.formats'",
-    ),
-    (
-        "timestampntzformat",
-        &[],
-        "patterns outside 'timestamp.formats'",
-    ),
-    (
-        "datetimerebasemode",
-        &["corrected", "exception"],
-        "calendars that the files don't name",
-    ),
-    (
-        "int96rebasemode",
-        &["corrected", "exception"],
-        "calendars that the files don't name",
-    ),
-];
-
 impl FileSpec<'_> {
-    /// The properties that have no effect with this SerDe, as in Hive, which keeps them after `SET SERDE`.
+    /// The table's properties that have no effect with its SerDe. Hive keeps them after `SET
+    /// SERDE`.
     pub fn ignored_properties(&self) -> Vec<&'static str> {
-        let of_other_serde: &[&str] = match self.stored_as {
-            StoredAs::OpenCsv => &[
-                "field.delim",
-                "quote.delim",
-                "escape.delim",
-                "serialization.last.column.takes.rest",
-            ],
-            StoredAs::Textfile | StoredAs::MultiDelimit => &["separatorChar", "escapeChar"],
-            _ => &[],
-        };
-        let all = self.all_properties();
-        of_other_serde
+        let given = self.all_properties();
+        let ignored = self
+            .stored_as
+            .registration()
+            .ignored_properties
             .iter()
-            .copied()
-            .filter(|key| all.get(key).is_some())
-            .collect()
+            .copied();
+        ignored.filter(|key| given.get(key).is_some()).collect()
     }
 
-    /// The properties that the table's SerDe reads, under the names that [`super::Format`] knows.
+    /// The properties that the table's SerDe reads, under the names that the formats know.
     pub(super) fn reading_properties(&self) -> Properties {
+        let registration = self.stored_as.registration();
         let given = self.all_properties();
         let mut reading = given.clone();
-        let mut default = |key: &str, value: &str| {
-            if reading.get(key).is_none() {
-                reading.set(key, value);
-            }
-        };
-        let is_on = |key: &str| {
-            given
-                .get(key)
-                .is_some_and(|value| value.trim().eq_ignore_ascii_case("true"))
-        };
         for (key, value) in given.iter() {
-            key.strip_prefix(MAXCOMPUTE_PREFIX)
-                .into_iter()
-                .for_each(|key| default(key, value));
+            if let Some(key) = key.strip_prefix(MAXCOMPUTE_PREFIX) {
+                set_default(&mut reading, key, value);
+            }
         }
-        if self.stored_as == StoredAs::Json && is_on("use.null.for.invalid.data") {
-            default(keys::BAD_VALUE, "null");
-        }
-        if is_on("orc.column.index.access") {
-            default("orc.force.positional.evolution", "true");
+        for switch in registration.switches {
+            if is_true(&given, switch.key) {
+                set_default(&mut reading, switch.sets, switch.to);
+            }
         }
         if self.takes_spark_options(&given) {
-            for (option, key) in SPARK_OPTIONS {
-                given
-                    .get(option)
-                    .into_iter()
-                    .for_each(|value| default(key, value));
-            }
-            let is_spark_csv = spark_provider(&given).is_some_and(|provider| provider == "csv");
-            if is_spark_csv {
-                default("escape.delim", "\\");
-            }
-            if self.stored_as != StoredAs::Json && (is_spark_csv || given.get("header").is_some()) {
-                default(keys::HEADER_LINES, if is_on("header") { "1" } else { "0" });
-            }
+            self.translate_spark_options(&given, &mut reading);
         }
-        self.ignored_properties()
-            .into_iter()
-            .for_each(|key| reading.remove(key));
+        for key in registration.ignored_properties {
+            reading.remove(key);
+        }
         reading
     }
 
-    /// With Hive's SerDes these keys are mere notes, such as the `delimiter` that Glue's crawlers leave.
+    fn translate_spark_options(&self, given: &Properties, reading: &mut Properties) {
+        for (option, key) in SPARK_OPTIONS {
+            if let Some(value) = given.get(option) {
+                set_default(reading, key, value);
+            }
+        }
+        // A table that Spark made has Spark's defaults: a backslash escapes, and there is no
+        // header.
+        let is_spark_csv = spark_provider(given).is_some_and(|provider| provider == "csv");
+        if is_spark_csv {
+            set_default(reading, "escape.delim", "\\");
+        }
+        let has_header_option = self.stored_as.registration().spark_provider != "json";
+        if has_header_option && (is_spark_csv || given.get(SPARK_HEADER).is_some()) {
+            let lines = if is_true(given, SPARK_HEADER) {
+                "1"
+            } else {
+                "0"
+            };
+            set_default(reading, keys::HEADER_LINES, lines);
+        }
+    }
+
+    /// With Hive's SerDes these keys are mere notes, such as the `delimiter` that Glue's crawlers
+    /// leave.
     fn takes_spark_options(&self, properties: &Properties) -> bool {
-        matches!(self.stored_as, StoredAs::Csv | StoredAs::Tsv)
-            || spark_provider(properties).is_some()
+        self.stored_as.registration().takes_spark_options || spark_provider(properties).is_some()
     }
 
     /// Whether another engine's property is refused for this table, or read as one of ours.
     pub fn heeds_foreign(&self, key: &str, value: &str) -> bool {
-        let mut options = SPARK_OPTIONS
-            .iter()
-            .map(|(option, _)| *option)
-            .chain(["header"]);
-        let is_of_spark = options.any(|option| key.eq_ignore_ascii_case(option))
-            || asks_for(key, value, UNSUPPORTED_SPARK_OPTIONS).is_some();
-        asks_for(key, value, UNSUPPORTED).is_some()
-            || (is_of_spark && self.takes_spark_options(&self.all_properties()))
+        if feature_asked_by(key, value, unsupported::PROPERTIES).is_some() {
+            return true;
+        }
+        let is_of_spark = key.eq_ignore_ascii_case(SPARK_HEADER)
+            || SPARK_OPTIONS
+                .iter()
+                .any(|(option, _)| key.eq_ignore_ascii_case(option))
+            || feature_asked_by(key, value, unsupported::SPARK_OPTIONS).is_some();
+        is_of_spark && self.takes_spark_options(&self.all_properties())
     }
 
     /// Refuses what would give other rows in the engine that it comes from.
     pub(super) fn check_supported(&self) -> Result<()> {
         let properties = self.all_properties();
-        refuse_any(&properties, UNSUPPORTED)?;
+        refuse_any(&properties, unsupported::PROPERTIES)?;
         if self.takes_spark_options(&properties) {
-            refuse_any(&properties, UNSUPPORTED_SPARK_OPTIONS)?;
-            // Among a table's own properties, this is its description.
-            refuse_any(self.serde_properties, &[("comment", &[], "comment lines")])?;
+            refuse_any(&properties, unsupported::SPARK_OPTIONS)?;
+            refuse_any(self.serde_properties, unsupported::SPARK_SERDE_OPTIONS)?;
         }
-        let format = if self.stored_as == StoredAs::Tsv {
-            "csv"
-        } else {
-            self.stored_as.name()
-        };
-        if let Some(provider) = spark_provider(&properties).filter(|provider| provider != format) {
+        let format = self.stored_as.registration().spark_provider;
+        if let Some(provider) = spark_provider(&properties)
+            && provider != format
+        {
             bail!(
                 Invalid,
                 "Spark reads this table as {provider}, but it is stored as {format}. Write STORED AS {provider}"
@@ -296,39 +130,18 @@ impl FileSpec<'_> {
 
 /// The data source by which Spark reads the table, unless it uses Hive's SerDe.
 fn spark_provider(properties: &Properties) -> Option<String> {
-    Some(properties.get(SPARK_PROVIDER)?.to_lowercase())
-        .filter(|provider| !matches!(provider.as_str(), "hive" | ""))
+    let provider = properties.get(SPARK_PROVIDER)?.to_lowercase();
+    (!matches!(provider.as_str(), "hive" | "")).then_some(provider)
 }
 
-fn is_named(key: &str, name: &str) -> bool {
-    let lower = key.to_lowercase();
-    let lower = lower.strip_prefix(MAXCOMPUTE_PREFIX).unwrap_or(&lower);
-    lower == name || (name.ends_with('.') && lower.starts_with(name))
-}
-
-/// What a property asks for, if that is unsupported. An empty value turns any off, since a SerDe property can't be removed.
-fn asks_for(key: &str, value: &str, unsupported: &[Unsupported]) -> Option<&'static str> {
-    let value = value.trim().to_lowercase();
-    let asks = |(name, harmless, _): &&Unsupported| {
-        is_named(key, name) && !harmless.contains(&value.as_str())
-    };
-    unsupported
-        .iter()
-        .find(asks)
-        .filter(|_| !value.is_empty())
-        .map(|(.., what)| *what)
-}
-
-fn refuse_any(properties: &Properties, unsupported: &[Unsupported]) -> Result<()> {
-    for (key, value) in properties.iter() {
-        if let Some(what) = asks_for(key, value, unsupported) {
-            bail!(
-                Invalid,
-                "{} = {}: {what} are not supported. Leave it out, or set it to ''",
-                quoted(key),
-                quoted(value)
-            );
-        }
+fn set_default(properties: &mut Properties, key: &str, value: &str) {
+    if properties.get(key).is_none() {
+        properties.set(key, value);
     }
-    Ok(())
+}
+
+fn is_true(properties: &Properties, key: &str) -> bool {
+    properties
+        .get(key)
+        .is_some_and(|value| value.trim().eq_ignore_ascii_case("true"))
 }

@@ -1,20 +1,20 @@
-//! What a table's storage clause and properties say about its files.
+//! What a table's storage clause and properties say about its files, whatever their format.
 
-mod delimited;
 mod fingerprint;
 mod foreign;
-mod format;
-mod stored_as;
-mod value_rules;
+mod unsupported;
+
+use std::sync::Arc;
 
 use datafusion::arrow::datatypes::SchemaRef;
-pub use delimited::{Delimited, Dialect, Quoting};
-pub use format::{Codec, Format, Header, Text, TextOptions};
 use mct_common::error::Result;
 use mct_common::properties::Properties;
 use mct_common::types::Column;
-pub use stored_as::StoredAs;
-pub use value_rules::ValueRules;
+pub use mct_format_core::value::ValueRules;
+pub use mct_format_core::{Declaration, Format};
+use mct_format_core::{FormatSettings, ReadPlan};
+
+pub use crate::registry::StoredAs;
 
 /// All that a table declares about its files.
 #[derive(Debug, Clone, Copy)]
@@ -37,23 +37,27 @@ impl FileSpec<'_> {
         all
     }
 
-    /// For describing the table. An earlier release may have stored a property that is refused now, and such a
-    /// table must still be shown, altered and dropped.
+    /// The format for describing the table, with default options if its own are refused.
+    ///
+    /// An earlier release may have stored a property that is refused now, and such a table must
+    /// still be shown, altered and dropped.
     pub fn format(&self) -> Result<Format> {
         self.checked_format()
-            .or_else(|_| Format::parse(self.stored_as, &Properties::default()))
+            .or_else(|_| self.format_with(&Properties::default()))
     }
 
-    /// For reading and writing its files.
+    /// The format for reading and writing its files.
     pub fn checked_format(&self) -> Result<Format> {
         self.check_supported()?;
-        let mut format = Format::parse(self.stored_as, &self.reading_properties())?;
-        if let Format::Text(Text::Delimited(delimited), _) = &mut format
-            && self.exact_schema.is_some()
-        {
-            delimited.follow_arrow();
-        }
-        Ok(format)
+        self.format_with(&self.reading_properties())
+    }
+
+    fn format_with(&self, properties: &Properties) -> Result<Format> {
+        let parse = self.stored_as.registration().parse;
+        parse(FormatSettings {
+            properties,
+            follows_arrow: self.exact_schema.is_some(),
+        })
     }
 
     pub fn value_rules(&self) -> Result<ValueRules> {
@@ -61,5 +65,26 @@ impl FileSpec<'_> {
             follows_arrow: self.exact_schema.is_some(),
             ..ValueRules::parse(&self.reading_properties())?
         })
+    }
+
+    /// A plan to read the columns at these positions.
+    pub fn read_plan(&self, projection: Vec<usize>, batch_size: usize) -> Result<ReadPlan> {
+        Ok(ReadPlan {
+            format: self.checked_format()?,
+            rules: Arc::new(self.value_rules()?),
+            columns: self.columns.to_vec(),
+            partition_keys: self
+                .partition_columns
+                .iter()
+                .map(|column| column.name.clone())
+                .collect(),
+            projection,
+            batch_size,
+        })
+    }
+
+    /// A plan that reads no column, for footers and for a look at a file's start.
+    pub fn plan_without_columns(&self) -> Result<ReadPlan> {
+        self.read_plan(Vec::new(), 1)
     }
 }

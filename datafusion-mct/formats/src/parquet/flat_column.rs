@@ -2,75 +2,41 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, new_empty_array};
+use bytes::{Buf, Bytes};
+use datafusion::arrow::array::{Array, ArrayRef};
 use datafusion::arrow::buffer::{BooleanBuffer, NullBuffer};
-use datafusion::arrow::datatypes::{DataType, Int32Type, Int64Type};
-use datafusion::parquet::arrow::FieldLevels;
-use datafusion::parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use datafusion::parquet::basic::Encoding;
-use datafusion::parquet::column::page::{Page, PageReader};
-use datafusion::parquet::file::metadata::ParquetMetaData;
+use datafusion::parquet::column::page::{Page, PageMetadata, PageReader};
+use datafusion::parquet::schema::types::ColumnDescriptor;
 use mct_common::error::{Error, Result, error};
+use mct_format_core::columnar::miscounted;
 
-use super::hybrid::Hybrid;
+use super::hybrid::HybridDecoder;
 use super::page_slice::PageSlice;
-use super::source::{Group, Only};
-use crate::columnar::miscounted;
+use super::value_decoder::ValueDecoder;
 
-/// Keys are passed over this many at a time.
+/// Keys have to be decoded to be skipped. This many at a time stay in the processor's cache.
 const SKIP_STEP: usize = 8192;
 
-/// Decodes values of any type and encoding, by showing them to Arrow's reader as the page of a column with no NULLs.
-pub(super) struct ValueDecoder {
-    pub metadata: Arc<ParquetMetaData>,
-    pub group: usize,
-    pub levels: Arc<FieldLevels>,
-    /// The column's. Decimals may be decoded as the integers that they are stored as.
-    pub data_type: DataType,
-}
-
-impl ValueDecoder {
-    fn decode(&self, buf: Bytes, count: usize, encoding: Encoding) -> Result<ArrayRef> {
-        if count == 0 {
-            return Ok(new_empty_array(&self.data_type));
-        }
-        let page = Page::DataPage {
-            buf,
-            num_values: count as u32,
-            encoding,
-            def_level_encoding: Encoding::RLE,
-            rep_level_encoding: Encoding::RLE,
-            statistics: None,
-        };
-        let group = Group {
-            metadata: &self.metadata,
-            index: self.group,
-            pages: &|_| Ok(Box::new(Only(Some(page.clone())))),
-        };
-        let batch =
-            ParquetRecordBatchReader::try_new_with_row_groups(&self.levels, &group, count, None)?
-                .next();
-        let batch = batch
-            .transpose()?
-            .filter(|batch| batch.num_rows() == count)
-            .ok_or_else(miscounted)?;
-        Ok(Arc::clone(batch.column(0)))
-    }
-}
-
+/// A data page that is being read.
 struct OpenPage {
     rows: usize,
+    /// How many of the rows have been taken.
     position: usize,
     nulls: Option<NullBuffer>,
     /// The dictionary or, without keys, the values from `position` on.
     values: ArrayRef,
-    keys: Option<Hybrid>,
+    keys: Option<HybridDecoder>,
 }
 
 impl OpenPage {
-    fn next(&mut self, first_row: usize, max_rows: usize) -> Result<PageSlice> {
-        let rows = max_rows.min(self.rows - self.position);
+    fn rows_left(&self) -> usize {
+        self.rows - self.position
+    }
+
+    /// Takes up to `max_rows`, which start at `first_row` of their batch.
+    fn take(&mut self, first_row: usize, max_rows: usize) -> Result<PageSlice> {
+        let rows = max_rows.min(self.rows_left());
         let nulls = self
             .nulls
             .as_ref()
@@ -78,35 +44,220 @@ impl OpenPage {
             .filter(|nulls| nulls.null_count() > 0);
         let count = rows - nulls.as_ref().map_or(0, NullBuffer::null_count);
         self.position += rows;
-        let (values, keys) = match &mut self.keys {
-            Some(keys) => (Arc::clone(&self.values), Some(keys.read(count)?.into())),
-            None => {
-                let rest = self.values.slice(count, self.values.len() - count);
-                (
-                    std::mem::replace(&mut self.values, rest).slice(0, count),
-                    None,
-                )
-            }
-        };
+        let rows = first_row as u32..(first_row + rows) as u32;
+        if let Some(keys) = &mut self.keys {
+            return Ok(PageSlice {
+                rows,
+                nulls,
+                values: Arc::clone(&self.values),
+                keys: Some(keys.read(count)?.into()),
+            });
+        }
+        let values = self.values.slice(0, count);
+        self.values = self.values.slice(count, self.values.len() - count);
         Ok(PageSlice {
-            rows: first_row as u32..(first_row + rows) as u32,
+            rows,
             nulls,
             values,
-            keys,
+            keys: None,
         })
     }
 }
 
+/// One flat column of one row group.
 pub(super) struct FlatColumn {
     pages: Box<dyn PageReader>,
-    decoder: ValueDecoder,
-    is_optional: bool,
+    pub decoder: ValueDecoder,
+    is_nullable: bool,
+    /// Known once the first rows have been read.
     pub dictionary: Option<ArrayRef>,
     page: Option<OpenPage>,
     /// The rows of the pages that are yet to come.
-    unopened: usize,
+    rows_in_later_pages: usize,
     /// The rows to pass over before the next read.
-    unwanted: usize,
+    rows_to_skip: usize,
+}
+
+impl FlatColumn {
+    pub fn new(
+        pages: Box<dyn PageReader>,
+        decoder: ValueDecoder,
+        leaf: &ColumnDescriptor,
+        rows: usize,
+    ) -> Self {
+        Self {
+            pages,
+            decoder,
+            is_nullable: leaf.max_def_level() > 0,
+            dictionary: None,
+            page: None,
+            rows_in_later_pages: rows,
+            rows_to_skip: 0,
+        }
+    }
+
+    /// Nothing is done until the next read, by when whole pages may be passed over.
+    pub fn skip(&mut self, rows: usize) {
+        self.rows_to_skip += rows;
+    }
+
+    /// The next rows, as a slice of each page that they lie in.
+    pub fn read(&mut self, rows: usize) -> Result<Vec<PageSlice>> {
+        let mut slices = Vec::new();
+        let mut done = 0;
+        while done < rows {
+            match &mut self.page {
+                Some(page) if page.rows_left() <= self.rows_to_skip => {
+                    self.rows_to_skip -= page.rows_left();
+                    self.page = None;
+                }
+                Some(page) if self.rows_to_skip > 0 => {
+                    let skipped = page.take(0, self.rows_to_skip.min(SKIP_STEP))?;
+                    self.rows_to_skip -= skipped.rows.len();
+                }
+                Some(page) => {
+                    let slice = page.take(done, rows - done)?;
+                    done += slice.rows.len();
+                    slices.push(slice);
+                }
+                None => self.page = self.next_page()?,
+            }
+        }
+        Ok(slices)
+    }
+
+    /// Checks that the pages hold just the rows that the footer counts.
+    pub fn finish(&mut self) -> Result<()> {
+        while let Some(header) = self.pages.peek_next_page()? {
+            if !header.is_dict {
+                self.count_page(rows_of(&header).ok_or_else(malformed)?)?;
+            }
+            self.pages.skip_next_page()?;
+        }
+        if self.rows_in_later_pages > 0 {
+            return Err(miscounted());
+        }
+        Ok(())
+    }
+
+    fn count_page(&mut self, rows: usize) -> Result<()> {
+        self.rows_in_later_pages = self
+            .rows_in_later_pages
+            .checked_sub(rows)
+            .ok_or_else(miscounted)?;
+        Ok(())
+    }
+
+    /// Moves past one page. It returns `None` for the dictionary, and for a page whose rows are all
+    /// skipped.
+    fn next_page(&mut self) -> Result<Option<OpenPage>> {
+        let header = self.pages.peek_next_page()?.ok_or_else(miscounted)?;
+        let claimed_rows = rows_of(&header);
+        if let Some(rows) = claimed_rows {
+            self.count_page(rows)?;
+            if rows <= self.rows_to_skip {
+                self.rows_to_skip -= rows;
+                self.pages.skip_next_page()?;
+                return Ok(None);
+            }
+        }
+        let page = self.pages.get_next_page()?.ok_or_else(miscounted)?;
+        let count = page.num_values() as usize;
+        // No value takes less than a bit, so a corrupt count can't make a large allocation.
+        let is_count_possible = count <= page.buffer().len() * u8::BITS as usize;
+        if page.is_dictionary_page() && claimed_rows.is_none() && is_count_possible {
+            self.dictionary = Some(self.decoder.decode(
+                page.buffer().clone(),
+                count,
+                Encoding::PLAIN,
+            )?);
+            return Ok(None);
+        }
+        if claimed_rows != Some(count) {
+            return Err(miscounted());
+        }
+        self.open_data_page(&page).map(Some)
+    }
+
+    fn open_data_page(&self, page: &Page) -> Result<OpenPage> {
+        let rows = page.num_values() as usize;
+        let mut body = page.buffer().clone();
+        let nulls = self.take_nulls(page, &mut body)?;
+        let count = rows - nulls.as_ref().map_or(0, NullBuffer::null_count);
+        let has_keys = matches!(
+            page.encoding(),
+            Encoding::RLE_DICTIONARY | Encoding::PLAIN_DICTIONARY
+        );
+        if !has_keys || count == 0 {
+            let values = self.decoder.decode(body, count, page.encoding())?;
+            return Ok(OpenPage {
+                rows,
+                position: 0,
+                nulls,
+                values,
+                keys: None,
+            });
+        }
+        let key_bits = take_bytes(&mut body, 1)?[0];
+        let values = self.dictionary.clone().ok_or_else(malformed)?;
+        Ok(OpenPage {
+            rows,
+            position: 0,
+            nulls,
+            values,
+            keys: Some(HybridDecoder::new(body, key_bits.into())),
+        })
+    }
+
+    /// Takes the levels off the start of a data page's body. In a flat column they only say which
+    /// rows are NULL.
+    fn take_nulls(&self, page: &Page, body: &mut Bytes) -> Result<Option<NullBuffer>> {
+        let rows = page.num_values() as usize;
+        match *page {
+            Page::DataPage { .. } if !self.is_nullable => Ok(None),
+            Page::DataPage {
+                def_level_encoding: Encoding::RLE,
+                ..
+            } => {
+                let length = take_bytes(body, size_of::<u32>())?.get_u32_le();
+                HybridDecoder::nulls(take_bytes(body, length as usize)?, rows)
+            }
+            // The earliest writers stored plain bits.
+            Page::DataPage { .. } => {
+                let bits = take_bytes(body, rows.div_ceil(u8::BITS as usize))?;
+                Ok(Some(BooleanBuffer::new(bits.into(), 0, rows).into()))
+            }
+            Page::DataPageV2 {
+                rep_levels_byte_len,
+                def_levels_byte_len,
+                ..
+            } => {
+                take_bytes(body, rep_levels_byte_len as usize)?;
+                let levels = take_bytes(body, def_levels_byte_len as usize)?;
+                if self.is_nullable {
+                    HybridDecoder::nulls(levels, rows)
+                } else {
+                    Ok(None)
+                }
+            }
+            Page::DictionaryPage { .. } => Err(malformed()),
+        }
+    }
+}
+
+/// The rows of a data page, which in a flat column has one level for each.
+fn rows_of(header: &PageMetadata) -> Option<usize> {
+    header
+        .num_rows
+        .or(header.num_levels)
+        .filter(|_| !header.is_dict)
+}
+
+fn take_bytes(bytes: &mut Bytes, length: usize) -> Result<Bytes> {
+    if length > bytes.len() {
+        return Err(malformed());
+    }
+    Ok(bytes.split_to(length))
 }
 
 fn malformed() -> Error {
@@ -114,161 +265,4 @@ fn malformed() -> Error {
         BadData,
         "the file is corrupt: a page is not laid out as its header says"
     )
-}
-
-fn split(bytes: &mut Bytes, length: usize) -> Result<Bytes> {
-    (length <= bytes.len())
-        .then(|| bytes.split_to(length))
-        .ok_or_else(malformed)
-}
-
-impl FlatColumn {
-    pub fn new(
-        pages: Box<dyn PageReader>,
-        decoder: ValueDecoder,
-        is_optional: bool,
-        rows: usize,
-    ) -> Self {
-        Self {
-            pages,
-            decoder,
-            is_optional,
-            dictionary: None,
-            page: None,
-            unopened: rows,
-            unwanted: 0,
-        }
-    }
-
-    /// Gives values from the dictionary or a stretch the column's type.
-    pub fn typed(&self, values: ArrayRef) -> ArrayRef {
-        let data_type = &self.decoder.data_type;
-        let decimals: Decimal128Array = match values.data_type() {
-            DataType::Int32 if data_type.is_decimal() => {
-                values.as_primitive::<Int32Type>().unary(i128::from)
-            }
-            DataType::Int64 if data_type.is_decimal() => {
-                values.as_primitive::<Int64Type>().unary(i128::from)
-            }
-            _ => return values,
-        };
-        Arc::new(decimals.with_data_type(data_type.clone()))
-    }
-
-    pub fn skip(&mut self, rows: usize) {
-        self.unwanted += rows;
-    }
-
-    pub fn read(&mut self, rows: usize) -> Result<Vec<PageSlice>> {
-        let (mut stretches, mut done) = (Vec::new(), 0);
-        while done < rows {
-            let open = self
-                .page
-                .as_mut()
-                .map(|page| (page.rows - page.position, page));
-            match open {
-                Some((left, page)) if left > self.unwanted => match self.unwanted {
-                    0 => {
-                        stretches.push(page.next(done, rows - done)?);
-                        done += left;
-                    }
-                    unwanted => self.unwanted -= page.next(0, unwanted.min(SKIP_STEP))?.rows.len(),
-                },
-                other => {
-                    self.unwanted -= other.map_or(0, |(left, _)| left);
-                    self.page = self.turn_page()?;
-                }
-            }
-        }
-        Ok(stretches)
-    }
-
-    /// Checks that the pages hold just the rows that the footer counts.
-    pub fn finish(&mut self) -> Result<()> {
-        while let Some(next) = self.pages.peek_next_page()? {
-            self.count_off(if next.is_dict {
-                0
-            } else {
-                next.num_rows.or(next.num_levels).ok_or_else(malformed)?
-            })?;
-            self.pages.skip_next_page()?;
-        }
-        if self.unopened == 0 {
-            Ok(())
-        } else {
-            Err(miscounted())
-        }
-    }
-
-    fn count_off(&mut self, rows: usize) -> Result<()> {
-        self.unopened = self.unopened.checked_sub(rows).ok_or_else(miscounted)?;
-        Ok(())
-    }
-
-    /// `None` for a dictionary, or a page that is passed over.
-    fn turn_page(&mut self) -> Result<Option<OpenPage>> {
-        let next = self.pages.peek_next_page()?.ok_or_else(miscounted)?;
-        let claimed = next.num_rows.or(next.num_levels).filter(|_| !next.is_dict);
-        if let Some(rows) = claimed {
-            self.count_off(rows)?;
-            if rows <= self.unwanted {
-                self.unwanted -= rows;
-                self.pages.skip_next_page()?;
-                return Ok(None);
-            }
-        }
-        let page = self.pages.get_next_page()?.ok_or_else(miscounted)?;
-        let (mut body, count) = (page.buffer().clone(), page.num_values() as usize);
-        let nulls = match page {
-            // No value takes less than a bit.
-            Page::DictionaryPage { .. } if claimed.is_none() && count <= 8 * body.len() => {
-                self.dictionary = Some(self.decoder.decode(body, count, Encoding::PLAIN)?);
-                return Ok(None);
-            }
-            _ if claimed != Some(count) => return Err(miscounted()),
-            Page::DataPage { .. } if !self.is_optional => None,
-            Page::DataPage {
-                def_level_encoding: Encoding::RLE,
-                ..
-            } => {
-                let length = bytes::Buf::get_u32_le(&mut split(&mut body, 4)?);
-                Hybrid::nulls(split(&mut body, length as usize)?, count)?
-            }
-            Page::DataPage { .. } => Some(
-                BooleanBuffer::new(split(&mut body, count.div_ceil(8))?.into(), 0, count).into(),
-            ),
-            Page::DataPageV2 {
-                rep_levels_byte_len,
-                def_levels_byte_len,
-                ..
-            } => {
-                split(&mut body, rep_levels_byte_len as usize)?;
-                let levels = split(&mut body, def_levels_byte_len as usize)?;
-                if self.is_optional {
-                    Hybrid::nulls(levels, count)?
-                } else {
-                    None
-                }
-            }
-            Page::DictionaryPage { .. } => return Err(malformed()),
-        };
-        let present = count - nulls.as_ref().map_or(0, NullBuffer::null_count);
-        let (values, keys) = match page.encoding() {
-            Encoding::RLE_DICTIONARY | Encoding::PLAIN_DICTIONARY if present > 0 => {
-                let width = split(&mut body, 1)?[0];
-                (
-                    self.dictionary.clone().ok_or_else(malformed)?,
-                    Some(Hybrid::new(body, width.into())),
-                )
-            }
-            encoding => (self.decoder.decode(body, present, encoding)?, None),
-        };
-        Ok(Some(OpenPage {
-            rows: count,
-            position: 0,
-            nulls,
-            values,
-            keys,
-        }))
-    }
 }

@@ -11,10 +11,9 @@ use datafusion::parquet::basic::Type as PhysicalType;
 use datafusion::parquet::schema::types::{ColumnDescPtr, SchemaDescriptor};
 use itertools::Itertools;
 use mct_common::types::ColumnType;
-
-use crate::columnar::timestamp_unit;
-use crate::names::match_names;
-use crate::value::arrow_types::{list_item, map_key_and_value, value_type};
+use mct_format_core::columnar::timestamp_unit;
+use mct_format_core::names::match_names;
+use mct_format_core::value::arrow_types::{list_item, map_key_and_value, value_type};
 
 /// Walks a file's columns in order.
 pub(super) struct TypeHints<'a> {

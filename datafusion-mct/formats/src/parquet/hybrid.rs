@@ -1,4 +1,5 @@
-//! Parquet's mix of run-length encoding and bit packing, which holds NULL flags and dictionary keys.
+//! Parquet's mix of run-length encoding and bit packing, which holds NULL flags and dictionary
+//! keys.
 
 use bytes::Bytes;
 use datafusion::arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
@@ -10,6 +11,10 @@ const GROUP: usize = 8;
 const SLACK: usize = 16;
 /// Enough bytes to load the last value of the widest group as a `u64`.
 const WINDOW: usize = 40;
+/// A run's header is a varint of at most five bytes, with seven bits in each.
+const MAX_HEADER_BITS: usize = 35;
+/// NULL flags are moved this many at a time: whole bytes, and few enough to mask in a `u64`.
+const FLAGS_STEP: usize = 56;
 
 #[derive(Clone, Copy)]
 enum Run {
@@ -17,9 +22,12 @@ enum Run {
     Packed,
 }
 
-pub(super) struct Hybrid {
+/// Decodes one sequence of runs.
+pub(super) struct HybridDecoder {
     data: Bytes,
+    /// Where the next header or packed group starts.
     position: usize,
+    /// The bits in each value.
     width: usize,
     run: Run,
     /// The values of the run that are yet to be decoded.
@@ -41,6 +49,7 @@ fn window<const N: usize>(data: &[u8], start: usize) -> [u8; N] {
         .unwrap_or_else(|| std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0)))
 }
 
+/// Unpacks one group. With the width known, every shift and mask is a constant.
 #[inline]
 fn unpack<const WIDTH: usize>(bytes: &[u8; WINDOW]) -> [u32; GROUP] {
     std::array::from_fn(|index| {
@@ -49,7 +58,7 @@ fn unpack<const WIDTH: usize>(bytes: &[u8; WINDOW]) -> [u32; GROUP] {
     })
 }
 
-impl Hybrid {
+impl HybridDecoder {
     pub fn new(data: Bytes, width: usize) -> Self {
         Self {
             data,
@@ -61,10 +70,12 @@ impl Hybrid {
         }
     }
 
+    /// Reads the header of the next run. Its lowest bit tells its kind, and the others count groups
+    /// or values.
     #[inline(always)]
     fn start_run(&mut self) -> Result<()> {
         let mut header = 0;
-        for shift in (0..35).step_by(7) {
+        for shift in (0..MAX_HEADER_BITS).step_by(7) {
             let byte = *self.data.get(self.position).ok_or_else(cut_off)?;
             self.position += 1;
             header |= usize::from(byte & 0x7f) << shift;
@@ -72,17 +83,21 @@ impl Hybrid {
                 break;
             }
         }
-        let (bytes_left, value_bytes) = (self.data.len() - self.position, self.width.div_ceil(8));
+        let count = header >> 1;
+        let bytes_left = self.data.len() - self.position;
+        let value_bytes = self.width.div_ceil(8);
         if header & 1 == 1 {
-            (self.run, self.left) = (Run::Packed, (header >> 1) * GROUP);
+            self.run = Run::Packed;
+            self.left = count * GROUP;
             // Some writers don't pad the last group.
-            if (header >> 1) * self.width > bytes_left {
+            if count * self.width > bytes_left {
                 self.left = bytes_left * 8 / self.width;
             }
         } else if value_bytes <= bytes_left {
-            let value = u64::from_le_bytes(window(&self.data, self.position))
-                & ((1 << (8 * value_bytes)) - 1);
-            (self.run, self.left) = (Run::Repeated(value as u32), header >> 1);
+            let word = u64::from_le_bytes(window(&self.data, self.position));
+            let value = word & ((1 << (8 * value_bytes)) - 1);
+            self.run = Run::Repeated(value as u32);
+            self.left = count;
             self.position += value_bytes;
         } else {
             return Err(cut_off());
@@ -90,6 +105,7 @@ impl Hybrid {
         Ok(())
     }
 
+    /// The next `count` values.
     pub fn read(&mut self, count: usize) -> Result<Vec<u32>> {
         macro_rules! by_width {
             ($($width:literal)*) => {
@@ -103,7 +119,9 @@ impl Hybrid {
     }
 
     fn read_of_width<const WIDTH: usize>(&mut self, count: usize) -> Result<Vec<u32>> {
-        let (mut values, mut filled) = (vec![0; count + SLACK], self.ahead.len());
+        // Short runs and whole groups are written past their end, into the slack.
+        let mut values = vec![0; count + SLACK];
+        let mut filled = self.ahead.len();
         values[..filled].copy_from_slice(&self.ahead);
         while filled < count {
             if self.left == 0 {
@@ -114,11 +132,10 @@ impl Hybrid {
                 Run::Repeated(value) if taken <= SLACK => values[filled..][..SLACK].fill(value),
                 Run::Repeated(value) => values[filled..][..taken].fill(value),
                 Run::Packed => {
-                    let (groups, data) = (taken.div_ceil(GROUP), &self.data[..]);
-                    for (index, group) in values[filled..].as_chunks_mut().0[..groups]
-                        .iter_mut()
-                        .enumerate()
-                    {
+                    let groups = taken.div_ceil(GROUP);
+                    let data = &self.data[..];
+                    let (slots, _) = values[filled..].as_chunks_mut();
+                    for (index, group) in slots[..groups].iter_mut().enumerate() {
                         let start = self.position + index * WIDTH;
                         *group = match data[start..].first_chunk() {
                             Some(bytes) => unpack::<WIDTH>(bytes),
@@ -140,20 +157,23 @@ impl Hybrid {
 
     /// Reads a page's definition levels, of one bit each. `None` if no row is NULL.
     pub fn nulls(data: Bytes, rows: usize) -> Result<Option<NullBuffer>> {
-        const STEP: usize = 56;
-        let (mut levels, mut words, mut filled) =
-            (Self::new(data, 1), vec![0_u64; rows / 64 + 2], 0);
+        let mut levels = Self::new(data, 1);
+        // Each step writes to two words.
+        let mut words = vec![0_u64; rows / 64 + 2];
+        let mut filled = 0;
         while filled < rows {
             if levels.left == 0 {
                 levels.start_run()?;
             }
-            let taken = levels.left.min(rows - filled).min(STEP);
+            let taken = levels.left.min(rows - filled).min(FLAGS_STEP);
             let bits = match levels.run {
                 Run::Repeated(1) if levels.left >= rows && filled == 0 => return Ok(None),
+                // All zeros or all ones.
                 Run::Repeated(level) => u64::from(level & 1).wrapping_neg(),
                 Run::Packed => {
+                    let bytes = window(&levels.data, levels.position);
                     levels.position += taken.div_ceil(8);
-                    u64::from_le_bytes(window(&levels.data, levels.position - taken.div_ceil(8)))
+                    u64::from_le_bytes(bytes)
                 }
             };
             let placed = u128::from(bits & ((1 << taken) - 1)) << (filled % 64);
@@ -174,7 +194,7 @@ mod tests {
 
     #[test]
     fn reads_the_example_of_the_format_and_then_a_run() {
-        let mut values = Hybrid::new(
+        let mut values = HybridDecoder::new(
             vec![0b11, 0b1000_1000, 0b1100_0110, 0b1111_1010, 40, 5].into(),
             3,
         );
@@ -187,14 +207,14 @@ mod tests {
 
     #[test]
     fn a_last_group_needs_no_padding_and_gives_no_value_that_it_lacks() {
-        let unpadded = || Hybrid::new(vec![0b11, 7, 0, 9, 0].into(), 16);
+        let unpadded = || HybridDecoder::new(vec![0b11, 7, 0, 9, 0].into(), 16);
         assert_eq!(unpadded().read(2).unwrap(), [7, 9]);
         assert!(unpadded().read(3).is_err());
     }
 
     #[test]
     fn levels_cross_words() {
-        let nulls = Hybrid::nulls(vec![120, 1, 0b11, 0b0101_1111, 6, 0].into(), 71)
+        let nulls = HybridDecoder::nulls(vec![120, 1, 0b11, 0b0101_1111, 6, 0].into(), 71)
             .unwrap()
             .unwrap();
         assert_eq!(
@@ -203,7 +223,11 @@ mod tests {
                 .collect::<Vec<_>>(),
             [65, 67, 68, 69, 70]
         );
-        assert!(Hybrid::nulls(vec![120, 1].into(), 60).unwrap().is_none());
-        assert!(Hybrid::nulls(vec![120, 1].into(), 61).is_err());
+        assert!(
+            HybridDecoder::nulls(vec![120, 1].into(), 60)
+                .unwrap()
+                .is_none()
+        );
+        assert!(HybridDecoder::nulls(vec![120, 1].into(), 61).is_err());
     }
 }

@@ -5,16 +5,19 @@ use datafusion::arrow::datatypes::Field;
 use datafusion::parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use datafusion::parquet::basic::{ColumnOrder, Type as PhysicalType};
 use datafusion::parquet::file::metadata::ParquetMetaData;
+use datafusion::parquet::file::statistics::Statistics;
 use mct_common::bounds::ColumnBounds;
+use mct_format_core::columnar::{GroupBounds, PageBounds};
 
-use super::writers::Writer;
+use super::trusted_writers::Writer;
 
+/// The statistics of one leaf column.
 pub(super) struct ColumnStatistics<'a> {
     footer: &'a ParquetMetaData,
     converter: StatisticsConverter<'a>,
     leaf: usize,
     /// Whether the row groups' bounds are values of the column.
-    pub is_exact: bool,
+    is_exact: bool,
 }
 
 impl<'a> ColumnStatistics<'a> {
@@ -26,89 +29,96 @@ impl<'a> ColumnStatistics<'a> {
         without_nan: bool,
     ) -> Option<Self> {
         let file = footer.file_metadata();
+        let data_type = field.data_type();
         let physical = file.schema_descr().column(leaf).physical_type();
-        // Older writers, and the deprecated fields, compare these as signed.
-        let is_unsigned = field.data_type().is_unsigned_integer()
+        let has_no_order =
+            physical == PhysicalType::INT96 || file.column_order(leaf) == ColumnOrder::UNKNOWN;
+        if has_no_order || (data_type.is_floating() && !without_nan) {
+            return None;
+        }
+
+        let of_groups = || {
+            let all = footer
+                .row_groups()
+                .iter()
+                .filter_map(|group| group.column(leaf).statistics());
+            all.filter(|found| found.min_bytes_opt().is_some() || found.max_bytes_opt().is_some())
+        };
+        let writer = Writer::parse(file.created_by())?;
+        let is_unsigned = data_type.is_unsigned_integer()
             || matches!(
                 physical,
                 PhysicalType::BYTE_ARRAY | PhysicalType::FIXED_LEN_BYTE_ARRAY
             );
-        let writer = Writer::parse(file.created_by())?;
-        // INT96 has no defined order.
-        if physical == PhysicalType::INT96 || !writer.is_trusted(is_unsigned) {
+        let is_trusted = if is_unsigned {
+            // The deprecated fields are always in signed order.
+            writer.orders_unsigned() && !of_groups().any(Statistics::is_min_max_deprecated)
+        } else {
+            writer.orders_signed()
+        };
+        if !is_trusted {
             return None;
         }
-        let is_float = field.data_type().is_floating();
-        if (is_float && !without_nan) || file.column_order(leaf) == ColumnOrder::UNKNOWN {
-            return None;
-        }
-        let all = footer
-            .row_groups()
-            .iter()
-            .filter_map(|group| group.column(leaf).statistics());
-        let mut all =
-            all.filter(|found| found.min_bytes_opt().is_some() || found.max_bytes_opt().is_some());
-        if is_unsigned && all.clone().any(|found| found.is_min_max_deprecated()) {
-            return None;
-        }
-        let is_whole = !field.data_type().is_string()
-            || (writer.marks_exact_strings()
-                && all.all(|found| found.min_is_exact() && found.max_is_exact()));
-        let converter =
-            StatisticsConverter::from_column_index(leaf, field, file.schema_descr()).ok()?;
-        let converter = converter.with_missing_null_counts_as_zero(false);
+
+        let is_exact = if data_type.is_string() {
+            writer.marks_exact_strings()
+                && of_groups().all(|found| found.min_is_exact() && found.max_is_exact())
+        } else {
+            // A float's bound may be either zero.
+            !data_type.is_floating()
+        };
+        let converter = StatisticsConverter::from_column_index(leaf, field, file.schema_descr())
+            .ok()?
+            .with_missing_null_counts_as_zero(false);
         Some(Self {
             footer,
             converter,
             leaf,
-            is_exact: is_whole && !is_float,
+            is_exact,
         })
     }
 
-    pub fn of_groups(&self) -> Option<ColumnBounds> {
+    pub fn of_groups(&self) -> Option<GroupBounds> {
         let groups = self.footer.row_groups();
-        Some(ColumnBounds {
+        let bounds = ColumnBounds {
             min: self.converter.row_group_mins(groups).ok()?,
             max: self.converter.row_group_maxes(groups).ok()?,
             nulls: signed(&self.converter.row_group_null_counts(groups).ok()?),
+        };
+        Some(GroupBounds {
+            bounds,
+            is_exact: self.is_exact,
         })
     }
 
-    /// The rows and bounds of each page of a group. `indexed` is the footer with its page index.
-    pub fn of_pages(
-        &self,
-        indexed: &ParquetMetaData,
-        group: usize,
-    ) -> Option<(Int64Array, ColumnBounds)> {
-        let bounds = indexed.column_index()?;
+    /// `indexed` is the footer with its page index. `None` if that contradicts itself.
+    pub fn of_pages(&self, indexed: &ParquetMetaData, group: usize) -> Option<PageBounds> {
+        let index = indexed.column_index()?;
         let offsets = indexed.offset_index()?;
         let pages = offsets.get(group)?.get(self.leaf)?.page_locations();
-        let starts = pages.iter().map(|page| page.first_row_index);
-        let edges: Vec<i64> = starts
-            .chain([indexed.row_group(group).num_rows()])
-            .collect();
-        let min = self
-            .converter
-            .data_page_mins(bounds, offsets, [&group])
-            .ok()?;
-        let max = self
-            .converter
-            .data_page_maxes(bounds, offsets, [&group])
-            .ok()?;
+        // The first row of each page, and then the end of the last.
+        let mut edges: Vec<i64> = pages.iter().map(|page| page.first_row_index).collect();
+        edges.push(indexed.row_group(group).num_rows());
+        if edges[0] != 0 || !edges.is_sorted() {
+            return None;
+        }
+        let converter = &self.converter;
+        let min = converter.data_page_mins(index, offsets, [&group]).ok()?;
+        let max = converter.data_page_maxes(index, offsets, [&group]).ok()?;
         let nulls = signed(
-            &self
-                .converter
-                .data_page_null_counts(bounds, offsets, [&group])
+            &converter
+                .data_page_null_counts(index, offsets, [&group])
                 .ok()?,
         );
-        let is_sound = edges[0] == 0
-            && edges.is_sorted()
-            && [min.len(), max.len(), nulls.len()] == [pages.len(); 3];
-        is_sound.then(|| {
-            (
-                edges.windows(2).map(|pair| pair[1] - pair[0]).collect(),
-                ColumnBounds { min, max, nulls },
-            )
+        if [min.len(), max.len(), nulls.len()]
+            .iter()
+            .any(|&count| count != pages.len())
+        {
+            return None;
+        }
+        Some(PageBounds {
+            rows: edges.windows(2).map(|pair| pair[1] - pair[0]).collect(),
+            bounds: ColumnBounds { min, max, nulls },
         })
     }
 }

@@ -10,12 +10,13 @@ use datafusion::parquet::file::metadata::FileMetaData;
 use datafusion::parquet::schema::types::ColumnDescriptor;
 use mct_common::error::Result;
 use mct_common::types::ticks_per_second;
+use mct_format_core::columnar::{Batch, Batches};
+use mct_format_core::value::calendar::{self, Zone, ZoneRules};
 
-use super::writers::{PARQUET_MR, Version, Writer, parse_version};
-use crate::columnar::Batches;
-use crate::value::calendar::{self, Zone};
+use super::trusted_writers::{PARQUET_MR, Version, Writer, parse_version};
 
-/// The first version of Spark that counts days in the proleptic calendar, and the first that does so in INT96.
+/// The first version of Spark that counts days in the proleptic calendar, and the first that does
+/// so in INT96.
 const PROLEPTIC_SPARK: Version = (3, 0);
 const PROLEPTIC_INT96_SPARK: Version = (3, 1);
 /// Spark 2.4 is built on this parquet-mr, and those before it don't record their own version.
@@ -48,65 +49,33 @@ impl WriterTimes {
         others: Shift::None,
     };
 
+    /// Works out from a footer who wrote it, and how.
     pub fn of(file: &FileMetaData) -> Result<Self> {
-        let value = |key: &str| {
-            let entry = file
-                .key_value_metadata()?
-                .iter()
-                .find(|entry| entry.key == key)?;
-            Some(entry.value.as_deref().unwrap_or(""))
+        let spark = spark_version(file);
+        let by_hybrid_hive = footer_value(file, "writer.date.proleptic") == Some("false");
+        // Newer versions of Spark set a flag if they were told to use the old calendar.
+        let calendar_shift = |legacy_flag: &str, proleptic_since: Version| -> Result<Shift> {
+            let is_hybrid = by_hybrid_hive
+                || footer_value(file, legacy_flag).is_some()
+                || spark.is_some_and(|version| version < proleptic_since);
+            if !is_hybrid {
+                return Ok(Shift::None);
+            }
+            let zone = footer_value(file, "org.apache.spark.timeZone").unwrap_or("UTC");
+            Ok(Shift::Calendar(Zone::parse(zone, ZoneRules::Standard)?))
         };
-        let unversioned_spark = || {
-            value("org.apache.spark.sql.parquet.row.metadata")?;
-            let writer = Writer::parse(file.created_by())?;
-            (writer.name == PARQUET_MR && writer.version <= LAST_PARQUET_MR_OF_SPARK_2)
-                .then_some((2, 0))
-        };
-        let spark = value("org.apache.spark.version")
-            .and_then(parse_version)
-            .or_else(unversioned_spark);
-        let by_hybrid_hive = value("writer.date.proleptic") == Some("false");
-        let is_hybrid = |flag, proleptic_since| {
-            by_hybrid_hive
-                || value(flag).is_some()
-                || spark.is_some_and(|version| version < proleptic_since)
-        };
-        let calendar = |is_hybrid: bool| -> Result<Shift> {
-            let zone = value("org.apache.spark.timeZone").unwrap_or("UTC");
-            Ok(if is_hybrid {
-                Shift::Calendar(Zone::parse(zone, false)?)
-            } else {
-                Shift::None
-            })
-        };
-        let has_int96 = || {
-            file.schema_descr()
-                .columns()
-                .iter()
-                .any(|leaf| leaf.physical_type() == PhysicalType::INT96)
-        };
-        let hive_zone = value("writer.time.zone")
-            .filter(|_| has_int96())
-            .map(|zone| Zone::parse(zone, false));
-        let int96 = match hive_zone.transpose()? {
+        let int96 = match hive_int96_zone(file)? {
             Some(zone) if zone != Zone::UTC => Shift::Zone {
                 zone,
                 hybrid_calendar: by_hybrid_hive,
             },
-            _ => calendar(is_hybrid(
-                "org.apache.spark.legacyINT96",
-                PROLEPTIC_INT96_SPARK,
-            ))?,
+            _ => calendar_shift("org.apache.spark.legacyINT96", PROLEPTIC_INT96_SPARK)?,
         };
-        Ok(Self {
-            int96,
-            others: calendar(is_hybrid(
-                "org.apache.spark.legacyDateTime",
-                PROLEPTIC_SPARK,
-            ))?,
-        })
+        let others = calendar_shift("org.apache.spark.legacyDateTime", PROLEPTIC_SPARK)?;
+        Ok(Self { int96, others })
     }
 
+    /// What was done to the values of one leaf column.
     pub fn shift(self, leaf: &ColumnDescriptor) -> Shift {
         match (leaf.logical_type_ref(), leaf.converted_type()) {
             _ if leaf.physical_type() == PhysicalType::INT96 => self.int96,
@@ -122,6 +91,38 @@ impl WriterTimes {
             _ => Shift::None,
         }
     }
+}
+
+/// The value of one of the footer's keys. A key with no value has an empty one.
+fn footer_value<'a>(file: &'a FileMetaData, key: &str) -> Option<&'a str> {
+    let entry = file
+        .key_value_metadata()?
+        .iter()
+        .find(|entry| entry.key == key)?;
+    Some(entry.value.as_deref().unwrap_or(""))
+}
+
+/// The version of Spark that wrote the file, if Spark did.
+fn spark_version(file: &FileMetaData) -> Option<Version> {
+    if let Some(version) = footer_value(file, "org.apache.spark.version").and_then(parse_version) {
+        return Some(version);
+    }
+    footer_value(file, "org.apache.spark.sql.parquet.row.metadata")?;
+    let writer = Writer::parse(file.created_by())?;
+    let is_spark_2 = writer.name == PARQUET_MR && writer.version <= LAST_PARQUET_MR_OF_SPARK_2;
+    is_spark_2.then_some((2, 0))
+}
+
+/// The zone of the Hive that wrote the file, if it has a column which that zone affects.
+fn hive_int96_zone(file: &FileMetaData) -> Result<Option<Zone>> {
+    let Some(name) = footer_value(file, "writer.time.zone") else {
+        return Ok(None);
+    };
+    let mut leaves = file.schema_descr().columns().iter();
+    if !leaves.any(|leaf| leaf.physical_type() == PhysicalType::INT96) {
+        return Ok(None);
+    }
+    Zone::parse(name, ZoneRules::Standard).map(Some)
 }
 
 impl Shift {
@@ -160,50 +161,45 @@ impl Shift {
                     let stored = ticks.div_euclid(per_second);
                     ticks.saturating_add((self.undo(stored) - stored) * per_second)
                 };
-                let ticks = cast(array, &DataType::Int64)?;
-                cast(
-                    &ticks
-                        .as_primitive::<Int64Type>()
-                        .unary::<_, Int64Type>(restore),
-                    array.data_type(),
-                )?
+                let stored = cast(array, &DataType::Int64)?;
+                let restored = stored
+                    .as_primitive::<Int64Type>()
+                    .unary::<_, Int64Type>(restore);
+                cast(&restored, array.data_type())?
             }
             _ => Arc::clone(array),
         })
     }
 }
 
-/// `shifts` has one for each leaf of the batches' columns, in order.
+/// Restores the values of all batches. `shifts` has one for each leaf of their columns, in order.
 pub(super) fn restore_all(
     shifts: Vec<Shift>,
-    batches: impl Iterator<Item = Result<(usize, Vec<ArrayRef>)>> + Send + 'static,
+    batches: impl Iterator<Item = Result<Batch>> + Send + 'static,
 ) -> Batches {
     if shifts.iter().all(|&shift| shift == Shift::None) {
         return Box::new(batches);
     }
     Box::new(batches.map(move |batch| {
-        let (rows, columns) = batch?;
+        let mut batch = batch?;
         let mut shifts = shifts.iter();
-        Ok((
-            rows,
-            columns
-                .iter()
-                .map(|column| restore_leaves(column, &mut shifts))
-                .collect::<Result<_>>()?,
-        ))
+        for column in &mut batch.columns {
+            *column = restore_leaves(column, &mut shifts)?;
+        }
+        Ok(batch)
     }))
 }
 
+/// Restores an array, and takes a shift for each of its leaves.
 fn restore_leaves(array: &ArrayRef, shifts: &mut std::slice::Iter<'_, Shift>) -> Result<ArrayRef> {
     if !array.data_type().is_nested() {
         return shifts.next().unwrap_or(&Shift::None).restore(array);
     }
     let data = array.to_data();
-    let children = data
-        .child_data()
-        .iter()
-        .map(|child| Ok(restore_leaves(&make_array(child.clone()), shifts)?.to_data()));
-    let children = children.collect::<Result<_>>()?;
+    let mut children = Vec::new();
+    for child in data.child_data() {
+        children.push(restore_leaves(&make_array(child.clone()), shifts)?.to_data());
+    }
     Ok(make_array(
         data.into_builder().child_data(children).build()?,
     ))

@@ -1,101 +1,69 @@
-//! The Java classes by which Hive's and MaxCompute's DDL names formats.
+//! How CREATE TABLE names a format: by a keyword, or by the Java classes of Hive and MaxCompute.
+//!
+//! The parser doesn't know which formats there are. It gives the names as they were written.
 
-use mct_common::error::{Result, bail, quoted};
-use mct_formats::options::StoredAs;
+use mct_common::error::Result;
 
-/// The first class of each format is the one that SHOW CREATE TABLE prints.
-const SERDES: [(&str, StoredAs); 13] = [
-    (
-        "org.apache.hadoop.hive.serde2.OpenCSVSerde",
-        StoredAs::OpenCsv,
-    ),
-    (
-        "org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe",
-        StoredAs::Textfile,
-    ),
-    (
-        "org.apache.hadoop.hive.serde2.MultiDelimitSerDe",
-        StoredAs::MultiDelimit,
-    ),
-    (
-        "org.apache.hadoop.hive.contrib.serde2.MultiDelimitSerDe",
-        StoredAs::MultiDelimit,
-    ),
-    ("org.apache.hive.hcatalog.data.JsonSerDe", StoredAs::Json),
-    ("org.apache.hadoop.hive.serde2.JsonSerDe", StoredAs::Json),
-    (
-        "org.apache.hadoop.hive.contrib.serde2.JsonSerde",
-        StoredAs::Json,
-    ),
-    ("org.openx.data.jsonserde.JsonSerDe", StoredAs::Json),
-    (
-        "org.apache.hadoop.hive.ql.io.parquet.serde.ParquetHiveSerDe",
-        StoredAs::Parquet,
-    ),
-    ("parquet.hive.serde.ParquetHiveSerDe", StoredAs::Parquet),
-    ("org.apache.hadoop.hive.ql.io.orc.OrcSerde", StoredAs::Orc),
-    ("com.aliyun.odps.CsvStorageHandler", StoredAs::CsvHandler),
-    ("com.aliyun.odps.TsvStorageHandler", StoredAs::TsvHandler),
-];
+use super::Parser;
+use super::lexer::{Kind, position};
 
-fn refuse<T>(class: &str, what: &str) -> Result<T> {
-    let known = [
-        "Avro",
-        "RCFile",
-        "SequenceFile",
-        "Columnar",
-        "Iceberg",
-        "Hudi",
-        "Hoodie",
-        "Delta",
-        "Regex",
-        "Symlink",
-    ];
-    match known
-        .iter()
-        .find(|name| class.to_lowercase().contains(&name.to_lowercase()))
-    {
-        Some(&"Columnar") => bail!(
-            Invalid,
-            "RCFile tables are not supported ({})",
-            quoted(class)
-        ),
-        Some(name) => bail!(
-            Invalid,
-            "{name} tables are not supported ({})",
-            quoted(class)
-        ),
-        None => bail!(
-            Invalid,
-            "the {what} {} is not supported. The formats are CSV, TSV, TEXTFILE, JSON, PARQUET and ORC",
-            quoted(class)
-        ),
+/// What the clauses of CREATE TABLE say of the format.
+#[derive(Debug, Default)]
+pub struct FormatClauses {
+    /// The class after ROW FORMAT SERDE or STORED BY.
+    pub serde: Option<FormatName>,
+    /// What follows STORED AS.
+    pub storage: Option<Storage>,
+    /// Whether there is a ROW FORMAT DELIMITED. Its parts are among the SerDe's properties.
+    pub is_delimited: bool,
+}
+
+impl FormatClauses {
+    /// Whether the statement says nothing of a format.
+    pub fn is_empty(&self) -> bool {
+        self.serde.is_none() && self.storage.is_none() && !self.is_delimited
     }
 }
 
-/// A SerDe's or a storage handler's format.
-pub(super) fn of_class(class: &str) -> Result<StoredAs> {
-    let found = SERDES
-        .iter()
-        .find(|(known, _)| known.eq_ignore_ascii_case(class.trim()));
-    found.map_or_else(
-        || refuse(class, "SerDe or storage handler"),
-        |(_, format)| Ok(*format),
-    )
+/// What follows STORED AS.
+#[derive(Debug)]
+pub enum Storage {
+    /// Such as `PARQUET`.
+    Keyword(FormatName),
+    /// The class after INPUTFORMAT.
+    InputFormat(FormatName),
 }
 
-pub(super) fn of_input_format(class: &str) -> Result<StoredAs> {
-    match class.trim().rsplit('.').next() {
-        Some("TextInputFormat") => Ok(StoredAs::Textfile),
-        Some("MapredParquetInputFormat" | "DeprecatedParquetInputFormat") => Ok(StoredAs::Parquet),
-        Some("OrcInputFormat") => Ok(StoredAs::Orc),
-        _ => refuse(class, "input format"),
+/// A keyword or a class, without any quotes.
+#[derive(Debug)]
+pub struct FormatName {
+    pub text: String,
+    /// Its line and column in the statement, for the error if it is unknown.
+    pub position: (usize, usize),
+}
+
+impl Parser<'_> {
+    /// Parses what follows STORED AS.
+    pub(super) fn storage(&mut self) -> Result<Storage> {
+        if !self.take("INPUTFORMAT") {
+            return Ok(Storage::Keyword(self.format_name()?));
+        }
+        let input_format = self.format_name()?;
+        // The input format decides how files are written too.
+        self.expect("OUTPUTFORMAT")?;
+        self.string()?;
+        Ok(Storage::InputFormat(input_format))
     }
-}
 
-pub fn class_of(format: StoredAs) -> Option<&'static str> {
-    SERDES
-        .iter()
-        .find(|(_, known)| *known == format)
-        .map(|(class, _)| *class)
+    pub(super) fn format_name(&mut self) -> Result<FormatName> {
+        let token = self.lexer.peek();
+        let text = match token.kind {
+            Kind::Word => token.raw.into(),
+            Kind::Backticked | Kind::Text => token.unquoted(),
+            _ => return self.expected("a format"),
+        };
+        let position = position(self.lexer.text, token.span.start);
+        self.lexer.next();
+        Ok(FormatName { text, position })
+    }
 }

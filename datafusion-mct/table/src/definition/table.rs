@@ -8,7 +8,7 @@ use mct_common::error::{Result, bail};
 use mct_common::properties::Properties;
 use mct_common::secrets::{is_secret, refuse};
 use mct_common::types::{Column, ColumnType, MAX_TYPE_DEPTH, arrow_schema};
-use mct_formats::options::{FileSpec, Format, StoredAs, Text};
+use mct_formats::options::{FileSpec, StoredAs};
 use mct_manifest::layout::Layout;
 use serde::{Deserialize, Serialize};
 
@@ -152,19 +152,7 @@ impl TableDefinition {
                 column.kind
             );
         }
-        if let Format::Text(Text::Delimited(delimited), _) = format
-            && let Some(column) = self
-                .columns
-                .iter()
-                .find(|column| separators_needed(&column.kind) > delimited.nested.len())
-        {
-            bail!(
-                Invalid,
-                "column {} is nested more deeply than delimited text allows",
-                column.name
-            );
-        }
-        Ok(())
+        format.check_columns(&self.columns)
     }
 }
 
@@ -210,21 +198,6 @@ fn check_type(kind: &ColumnType) -> Result<()> {
         }
         ColumnType::Struct(members) => check_columns(members.iter()),
         _ => Ok(()),
-    }
-}
-
-fn separators_needed(kind: &ColumnType) -> usize {
-    match kind {
-        ColumnType::Array(item) => 1 + separators_needed(item),
-        ColumnType::Map(_, value) => 2 + separators_needed(value),
-        ColumnType::Struct(members) => {
-            1 + members
-                .iter()
-                .map(|member| separators_needed(&member.kind))
-                .max()
-                .unwrap_or(0)
-        }
-        _ => 0,
     }
 }
 

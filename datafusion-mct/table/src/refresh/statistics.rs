@@ -18,7 +18,7 @@ use mct_common::bounds::{Bounds, ColumnBounds};
 use mct_common::buffer::in_parallel;
 use mct_common::error::{Error, Result};
 use mct_common::types::Column;
-use mct_formats::{ColumnarFile, ReadPlan};
+use mct_formats::ColumnarFile;
 use mct_manifest::cache::{Candidates, Chunk, Entries, Notes, Wanted};
 use mct_storage::FileList;
 
@@ -307,7 +307,7 @@ async fn from_footers(
         return Ok(Vec::new());
     }
     let (plan, folder) = (
-        &Arc::new(ReadPlan::new(dataset.definition.files(), Vec::new(), 1)?),
+        &Arc::new(dataset.definition.files().plan_without_columns()?),
         &dataset.folder()?,
     );
     let all = entries

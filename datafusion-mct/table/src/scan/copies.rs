@@ -12,8 +12,7 @@ use futures::TryStreamExt;
 use itertools::Itertools;
 use mct_common::error::{Result, bail};
 use mct_common::types::{Column, ColumnType, arrow_schema};
-use mct_formats::ReadPlan;
-use mct_formats::options::Format;
+use mct_formats::{ReadPlan, parquet_by_position};
 use mct_manifest::cache::{Chunk, CopyFile, CopySet, Manifest, Snapshot, Wanted};
 use serde::{Deserialize, Serialize};
 
@@ -144,7 +143,7 @@ impl CopyPlan {
             .sorted()
             .dedup()
             .collect();
-        let format = Format::Parquet { by_position: true };
+        let format = parquet_by_position();
         let read = ReadPlan {
             format,
             rules: Arc::default(),

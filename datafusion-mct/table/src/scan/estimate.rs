@@ -6,7 +6,6 @@ use datafusion::common::{ColumnStatistics, ScalarValue, Statistics};
 use mct_common::bounds::{Bounds, is_whole_string};
 use mct_common::error::Result;
 use mct_common::types::Column;
-use mct_formats::options::{Format, Text};
 
 use super::{Output, Scan};
 
@@ -35,16 +34,9 @@ fn width_in_memory(column: &Column) -> usize {
 
 fn rows_from_size(scan: &Scan, size: Size) -> usize {
     let columns = &scan.dataset.definition.columns;
-    let stored = |column: &Column| match &scan.dataset.format {
-        Format::Text(Text::Json, _) => column.name.len() + 4 + width_in_memory(column).min(16),
-        Format::Text(..) => 1 + width_in_memory(column).min(12),
-        _ => 1 + width_in_memory(column) / 5,
-    };
-    let overhead = if scan.dataset.format.is_columnar() {
-        100 + 100 * columns.len() as u64
-    } else {
-        0
-    };
+    let format = &scan.dataset.format;
+    let stored = |column: &Column| format.stored_width(column, width_in_memory(column));
+    let overhead = format.file_overhead(columns.len());
     (size.bytes.saturating_sub(size.files * overhead)
         / columns.iter().map(stored).sum::<usize>().max(1) as u64)
         .max(size.files) as usize

@@ -98,11 +98,12 @@ impl Fetcher {
             max_items,
             max_bytes,
         );
-        let plan = Arc::new(ReadPlan::new(
-            scan.dataset.definition.files(),
-            scan.data_columns(),
-            context.session_config().batch_size(),
-        )?);
+        let plan = Arc::new(
+            scan.dataset
+                .definition
+                .files()
+                .read_plan(scan.data_columns(), context.session_config().batch_size())?,
+        );
         // Statistics and compaction report their own progress, over many scans.
         let host = if scan.failures.is_some() {
             &Default::default()
