@@ -86,6 +86,7 @@ pub use mct_table::provider::{
 pub use self::codec::ManifestTableCodec;
 #[cfg(feature = "distributed")]
 pub use self::distributed::{Cluster, Worker};
+pub use self::rules::{install_planner, with_planner};
 #[cfg(feature = "hive")]
 pub use self::run::Output;
 #[cfg(feature = "hive")]

@@ -2,52 +2,109 @@
 
 use std::sync::Arc;
 
-use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::execution::SessionState;
 use datafusion::prelude::SessionContext;
-use mct_common::error::Result;
-use mct_planner::guards;
-use mct_planner::query::Planner;
-use mct_table::dataset::Environment;
+use mct_common::error::{Result, bail};
+use mct_planner::{Rules, Scope, has_prepared_plans};
 use mct_table::scan::BindFileNames;
 
-use crate::catalog::NestedInserts;
 use crate::facts::OurTables;
 
-/// Makes the session's own `sql` and DataFrames use the rules, in queries that read a table of ours.
+/// The planner's rules, and those that our tables need.
+fn rules() -> Rules {
+    Rules {
+        facts: Arc::new(OurTables),
+        analyzer_rules: vec![
+            #[cfg(feature = "hive")]
+            Arc::new(crate::catalog::NestedInserts),
+        ],
+        physical_rules: vec![Arc::new(BindFileNames)],
+    }
+}
+
+/// Whether adding the rules would lose statements that the application has prepared.
+fn would_lose_prepared_plans(rules: &Rules, state: &SessionState) -> bool {
+    !rules.are_in(state) && has_prepared_plans(state)
+}
+
+/// Gives a session's own `sql` and DataFrames the planner's rules, on any table.
+///
+/// The guards mend DataFusion's commonest wrong answers. A CTE that is used more than once is
+/// computed once where that is cheaper, and always where it is volatile.
+///
+/// The session keeps its functions, rules and settings, and its query planner is wrapped in ours.
+/// Call this again after replacing that planner. Otherwise a second call changes nothing.
+///
+/// ```
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let session = datafusion::prelude::SessionContext::new();
+/// datafusion_mct::install_planner(&session)?;
+/// let twice = "WITH c AS (SELECT random() AS r) SELECT * FROM c JOIN c AS d USING (r)";
+/// assert_eq!(session.sql(twice).await?.count().await?, 1);
+/// # Ok(())
+/// # }
+/// ```
+///
+/// # Errors
+///
+/// If the session has prepared statements. DataFusion would lose them, so call this first.
+pub fn install_planner(session: &SessionContext) -> Result<()> {
+    let state = session.state_ref();
+    let mut state = state.write();
+    *state = with_planner(state.clone())?;
+    Ok(())
+}
+
+/// Does what [`install_planner`] does, for an application that builds its own `SessionState`.
+pub fn with_planner(state: SessionState) -> Result<SessionState> {
+    let rules = rules();
+    if would_lose_prepared_plans(&rules, &state) {
+        bail!(
+            Invalid,
+            "the session has prepared statements, which DataFusion would lose if the planner were added. \
+             Add it before the first PREPARE"
+        );
+    }
+    Ok(rules.add_to(state, Scope::AllTables)?)
+}
+
+/// Makes the session's own `sql` and DataFrames use the rules, in queries that read a table of
+/// ours.
+#[cfg(feature = "hive")]
 pub(crate) fn install_for_our_tables(
     session: &SessionContext,
-    _env: &Arc<Environment>,
+    env: &Arc<mct_table::dataset::Environment>,
     #[cfg(feature = "distributed")] cluster: Option<crate::distributed::Cluster>,
 ) -> Result<()> {
-    let state = session.state();
-    let id = state.session_id().to_owned();
-    let inner = Arc::clone(state.query_planner());
-    let rules = std::iter::once(Arc::new(BindFileNames) as _)
-        .chain(state.physical_optimizers().iter().cloned())
-        .collect();
-    let mut builder = SessionStateBuilder::new_from_existing(state)
-        .with_session_id(id)
-        .with_physical_optimizer_rules(rules);
-    guards::add_rules(&mut builder, Arc::new(OurTables));
-    builder
-        .analyzer()
-        .get_or_insert_default()
-        .rules
-        .insert(0, Arc::new(NestedInserts));
+    let rules = rules();
+    let shared = session.state_ref();
+    let mut installed = shared.write();
+    // The session changes only if all goes well.
+    let mut state = installed.clone();
     #[cfg(feature = "distributed")]
-    let (builder, inner) = match cluster {
-        Some(cluster) => cluster.install(builder, inner, _env)?,
-        None => (builder, inner),
-    };
-    let mut state = builder
-        .with_query_planner(Arc::new(Planner { inner }))
-        .build();
-    guards::add_functions(&mut state)?;
-    *session.state_ref().write() = state;
+    if let Some(cluster) = cluster {
+        cluster.add_to(state.config_mut(), env)?;
+    }
+    if !would_lose_prepared_plans(&rules, &state) {
+        *installed = rules.add_to(state, Scope::GuardedTables)?;
+        return Ok(());
+    }
+    rules.add_in_place(&mut state)?;
+    *installed = state;
+    // The listener may use the session.
+    drop(installed);
+    env.host.notice(
+        "The session has prepared statements, which DataFusion would lose if its planner were changed. \
+         So its own sql and DataFrames run without the guards, and without workers. Mct::sql has both",
+    );
     Ok(())
 }
 
 /// The session of one statement of `Mct::sql`, which has every rule, whatever tables it reads.
+///
+/// It is a copy, so it can be rebuilt if it lacks any, and the application's prepared plans stay.
+#[cfg(feature = "hive")]
 pub(crate) fn for_statement(state: SessionState) -> Result<SessionState> {
-    Ok(state)
+    Ok(rules().add_to(state, Scope::Statement)?)
 }

@@ -1,11 +1,11 @@
 //! Each guard has a file of cases that stock DataFusion fails. When an upgrade makes one pass, its guard can go.
 
 use datafusion::prelude::SessionContext;
-use itertools::Itertools;
 use sqllogictest::{DefaultColumnType, QueryExpect, Record};
 
 use crate::support::{files_below, lines, repository};
 
+/// Whether DataFusion, with none of our rules, gives every answer that a script expects.
 async fn passes_on_stock(script: &str) -> bool {
     let stock = SessionContext::new();
     for record in sqllogictest::parse::<DefaultColumnType>(script).unwrap() {
@@ -24,16 +24,13 @@ async fn passes_on_stock(script: &str) -> bool {
                     },
                 ..
             } => {
-                let Ok(rows) = run(&sql).await.map(|batches| lines(&batches)) else {
+                let Ok(mut rows) = run(&sql).await.map(|batches| lines(&batches)) else {
                     return false;
                 };
-                if results
-                    != if sort_mode.is_some() {
-                        rows.into_iter().sorted().collect()
-                    } else {
-                        rows
-                    }
-                {
+                if sort_mode.is_some() {
+                    rows.sort();
+                }
+                if rows != results {
                     return false;
                 }
             }

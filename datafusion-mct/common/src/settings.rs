@@ -3,6 +3,9 @@
 use datafusion::common::config::{ConfigExtension, ConfigOptions};
 use datafusion::common::extensions_options;
 
+/// What Tokio gives each of its threads, unless the application asks for more.
+const TOKIO_STACK_BYTES: usize = 2 << 20;
+
 extensions_options! {
     /// Session settings.
     pub struct Settings {
@@ -16,6 +19,8 @@ extensions_options! {
         pub cte_aggregate_only: Option<bool>, default = None
         /// What a delimited row of the wrong width is, for tables that don't say: `error` or `truncate`.
         pub mismatch_mode: Option<String>, default = None
+        /// The stack of the threads that run queries. A statement that would need more is refused.
+        pub stack_bytes: usize, default = TOKIO_STACK_BYTES
     }
 }
 
@@ -24,6 +29,7 @@ impl ConfigExtension for Settings {
 }
 
 impl Settings {
+    /// A session's settings, or the defaults if it has none.
     pub fn of(options: &ConfigOptions) -> Self {
         options
             .extensions

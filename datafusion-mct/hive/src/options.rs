@@ -9,11 +9,15 @@ pub fn options_as_properties<'a>(
 ) -> Result<Properties> {
     let mut properties = Properties::default();
     for (key, value) in options {
-        let (lower, is_on) = (key.to_lowercase(), value.eq_ignore_ascii_case("true"));
-        match lower
-            .strip_prefix("format.")
-            .or((!lower.contains('.')).then_some(&lower))
-        {
+        let lower = key.to_lowercase();
+        let is_on = value.eq_ignore_ascii_case("true");
+        // A key with no dot in it is short for one in `format.`.
+        let format_option = if lower.contains('.') {
+            lower.strip_prefix("format.")
+        } else {
+            Some(&*lower)
+        };
+        match format_option {
             None => properties.set(key, value),
             Some("has_header" | "truncated_rows")
                 if !is_on && !value.eq_ignore_ascii_case("false") =>

@@ -1,6 +1,7 @@
 //! Splits a script into statements, and fills in its variables.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use mct_common::error::{Error, Result, error};
 
@@ -17,18 +18,14 @@ use super::parse::lexer::{Kind, Lexer, Token, position};
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Statement<'a> {
     text: &'a str,
+    /// Its line and column in the script.
     start: (usize, usize),
     terminated: bool,
 }
 
-/// A lexer for the statement at `at`, which reads each part of it with the right escapes.
+/// The tokens from the statement at `at` on, with each part of it read by its own rules for quotes.
 fn tokens(text: &str, at: usize) -> impl Iterator<Item = Token<'_>> {
-    let mut lexer = Lexer {
-        text,
-        at,
-        escapes: false,
-    };
-    lexer.escapes = lexer.starts_ddl();
+    let mut lexer = Lexer::for_statement(text, at);
     let is_set = lexer.peek().is("SET");
     let mut in_value = false;
     std::iter::from_fn(move || {
@@ -38,39 +35,60 @@ fn tokens(text: &str, at: usize) -> impl Iterator<Item = Token<'_>> {
             lexer.next_or_comment()
         };
         in_value |= is_set && token.kind == Kind::Symbol('=');
-        lexer.escapes &= !(token.is("AS") && lexer.starts_query());
+        if token.is("AS") && lexer.starts_query() {
+            lexer.escapes = false;
+        }
         (token.kind != Kind::End).then_some(token)
     })
 }
 
-impl<'a> Statement<'a> {
-    /// The statements of a script. Nothing is parsed yet, so those before a faulty one can still run.
-    pub fn split(script: &'a str) -> Vec<Self> {
-        let (mut statements, mut at) = (Vec::new(), 0);
-        // Where the last statement began, so that positions are counted only once.
-        let (mut counted, mut start) = (0, (1, 1));
-        while at < script.len() {
-            let (mut span, mut terminated, from) = (
-                None::<std::ops::Range<usize>>,
-                false,
-                std::mem::replace(&mut at, script.len()),
-            );
-            for token in tokens(script, from).filter(|token| token.kind != Kind::Comment) {
-                if token.kind == Kind::Symbol(';') {
-                    (at, terminated) = (token.span.end, true);
+/// Where one statement lies in a script.
+struct Extent {
+    /// From its first token to its last. `None` if it has only comments.
+    span: Option<Range<usize>>,
+    /// The offset after its semicolon, if it has one.
+    next: Option<usize>,
+}
+
+impl Extent {
+    fn starting_at(script: &str, at: usize) -> Self {
+        let mut extent = Self {
+            span: None,
+            next: None,
+        };
+        for token in tokens(script, at) {
+            match token.kind {
+                Kind::Comment => {}
+                Kind::Symbol(';') => {
+                    extent.next = Some(token.span.end);
                     break;
                 }
-                span = Some(span.map_or(token.span.start, |span| span.start)..token.span.end);
+                _ => extent.span.get_or_insert(token.span.clone()).end = token.span.end,
             }
-            if let Some(span) = span {
-                (start, counted) = (
-                    offset_by(start, position(&script[counted..], span.start - counted)),
-                    span.start,
-                );
+        }
+        extent
+    }
+}
+
+impl<'a> Statement<'a> {
+    /// The statements of a script. Nothing is parsed yet, so those before a faulty one can still
+    /// run.
+    pub fn split(script: &'a str) -> Vec<Self> {
+        let mut statements = Vec::new();
+        // The offset and the position of the last statement, so that lines are counted only once.
+        let mut counted = 0;
+        let mut start = (1, 1);
+        let mut next = Some(0);
+        while let Some(at) = next {
+            let extent = Extent::starting_at(script, at);
+            next = extent.next;
+            if let Some(span) = extent.span {
+                start = offset_by(start, position(&script[counted..], span.start - counted));
+                counted = span.start;
                 statements.push(Self {
                     text: &script[span],
                     start,
-                    terminated,
+                    terminated: next.is_some(),
                 });
             }
         }
@@ -92,37 +110,32 @@ impl<'a> Statement<'a> {
         self.terminated
     }
 
-    /// Turns a position in the statement into one in the script. An error with none gets the statement's.
+    /// Turns a position in the statement into one in the script. An error with none gets the
+    /// statement's.
     #[doc(hidden)]
     pub fn locate(&self, error: Error) -> Error {
-        let position = offset_by(
-            self.start,
-            error
-                .position()
-                .filter(|(line, _)| *line > 0)
-                .unwrap_or((1, 1)),
-        );
-        error.at(position)
+        // DataFusion gives line 0 for a position that it doesn't know.
+        let known = error.position().filter(|(line, _)| *line > 0);
+        error.at(offset_by(self.start, known.unwrap_or((1, 1))))
     }
 
-    /// The text with each `${hivevar:name}`, or `${name}` that is defined, replaced outside comments.
+    /// The text with each `${hivevar:name}`, or `${name}` that is defined, replaced outside
+    /// comments.
     #[doc(hidden)]
     pub fn substituted(&self, variables: &HashMap<String, String>) -> Result<String> {
-        let (mut text, mut copied) = (String::new(), 0);
-        let mut comments = self.text.contains("${").then(|| {
-            tokens(self.text, 0)
-                .filter(|token| token.kind == Kind::Comment)
-                .collect::<Vec<_>>()
-        });
+        if !self.text.contains("${") {
+            return Ok(self.text.into());
+        }
+        let comments: Vec<_> = tokens(self.text, 0)
+            .filter(|token| token.kind == Kind::Comment)
+            .collect();
+        let mut text = String::new();
+        let mut copied = 0;
         for (open, _) in self.text.match_indices("${") {
-            let in_comment = comments
-                .get_or_insert_default()
-                .iter()
-                .any(|comment| comment.span.contains(&open));
-            let Some((inside, _)) = self.text[open + 2..]
-                .split_once('}')
-                .filter(|_| open >= copied && !in_comment)
-            else {
+            if open < copied || comments.iter().any(|comment| comment.span.contains(&open)) {
+                continue;
+            }
+            let Some((inside, after)) = self.text[open + "${".len()..].split_once('}') else {
                 continue;
             };
             let name = inside
@@ -132,7 +145,7 @@ impl<'a> Statement<'a> {
                 (Some(value), _) => {
                     text += &self.text[copied..open];
                     text += value;
-                    copied = open + inside.len() + 3;
+                    copied = self.text.len() - after.len();
                 }
                 (None, Some(name)) => {
                     let advice =
@@ -148,6 +161,7 @@ impl<'a> Statement<'a> {
     }
 }
 
+/// Turns a position in a piece of text into one in the whole, given where the piece starts.
 fn offset_by(start: (usize, usize), (line, column): (usize, usize)) -> (usize, usize) {
     if line == 1 {
         (start.0, start.1 + column.saturating_sub(1))

@@ -12,9 +12,9 @@ use datafusion::logical_expr::planner::{
     PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning,
 };
 use datafusion::logical_expr::{LogicalPlan, TableScan};
-use datafusion::sql::sqlparser::ast::{Query, TableFactor, TableVersion};
+use datafusion::sql::sqlparser::ast::{TableFactor, TableVersion};
 use mct_common::error::{bail, error};
-use mct_planner::query::{self, Planned, Tokens, constant_at};
+use mct_planner::query::{self, Parsed, Planned, Purpose, constant_at};
 use mct_table::provider::ManifestTable;
 
 /// A timestamp, a date, or text that spells one. Without a zone it is UTC.
@@ -46,14 +46,13 @@ pub(crate) const NARROWED_TABLE: &str = "table#narrowed";
 /// Plans a statement as [`query::plan`] does, with time travel.
 pub(crate) async fn plan_query(
     mut state: SessionState,
-    tokens: &Tokens,
-    suffix: &str,
-    adjust: &(dyn Fn(&mut Query) + Sync),
+    parsed: &Parsed,
+    purpose: Purpose<'_>,
 ) -> crate::Result<Planned> {
-    if tokens.travels_in_time() {
+    if parsed.travels_in_time() {
         state.register_relation_planner(Arc::new(TimeTravel))?;
     }
-    query::plan(state, tokens, suffix, adjust).await
+    query::plan(state, parsed, purpose).await
 }
 
 #[derive(Debug)]

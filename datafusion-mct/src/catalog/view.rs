@@ -16,7 +16,7 @@ use futures::future::BoxFuture;
 use itertools::Itertools;
 use mct_common::error::{Result, bail, error};
 use mct_common::name::TableName;
-use mct_planner::query::{self};
+use mct_planner::query::{self, Purpose};
 use parking_lot::Mutex;
 
 use super::Catalog;
@@ -191,18 +191,12 @@ impl Catalog {
                 .clone_from(&view.current_schema.schema);
             // Positions in the view's text would be taken for positions in the reader's.
             options.sql_parser.collect_spans = false;
-            if view.keeps_field_paths {
-                state
-                    .config_mut()
-                    .set_extension(Arc::new(query::KeepingFieldPaths));
-            }
-            let (tokens, suffix) = (
-                query::tokenize(&view.query, &state)?,
-                format!(".{}", views.len()),
-            );
-            let planning = crate::catalog::plan_query(state, &tokens, &suffix, &|query| {
-                query::prepare_source(query, None)
-            });
+            let parsed = query::tokenize(&view.query, &state)?.parse(&state)?;
+            let purpose = Purpose::View {
+                level: views.len(),
+                keeps_field_paths: view.keeps_field_paths,
+            };
+            let planning = crate::catalog::plan_query(state, &parsed, purpose);
             let this = Arc::new(Planning {
                 path: views,
                 tables: Mutex::new(view.tables.clone()),

@@ -1,5 +1,6 @@
-//! The coordinator: finds the live workers, and sends them the parts of a plan that can travel.
+//! Finds the live workers, and sends them the parts of a plan that can travel.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,6 +11,7 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::execution::context::QueryPlanner;
 use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::UnKnownColumn;
 use datafusion::physical_plan::analyze::AnalyzeExec;
 use datafusion::physical_plan::memory::LazyMemoryExec;
@@ -19,6 +21,7 @@ use datafusion::physical_plan::{
     ChildrenPropertiesMode, ExecutionPlan, ExecutionPlanProperties, Partitioning,
     ReplaceChildrenOptions,
 };
+use datafusion::prelude::SessionConfig;
 use datafusion_distributed::{
     DistributedExt, GetWorkerInfoRequest, SessionStateBuilderExt, WorkerResolver,
 };
@@ -28,21 +31,25 @@ use datafusion_proto::bytes::{
 use futures::FutureExt;
 use futures::future::{BoxFuture, join_all};
 use itertools::Itertools;
-use mct_common::error::{Error, bail, error, quoted};
+use mct_common::error::{bail, quoted};
 use mct_common::settings::Spreading;
+use mct_planner::{Distributor, set_distributor};
 use mct_table::dataset::Environment;
 use parking_lot::Mutex;
 use url::Url;
 
-use super::channels::{Channels, Security, name_of};
+use super::channels::{Channels, Security, is_refusal, name_of};
 use super::shares::{desired_tasks, scale_up, scan_in};
 use super::worker::worker_session;
 use crate::codec::{self, ManifestTableCodec};
 
 type Plan = Arc<dyn ExecutionPlan>;
-type AnyPlanner = Arc<dyn QueryPlanner + Send + Sync>;
 
-/// The workers that queries are spread over, for [`MctBuilder::cluster`](crate::MctBuilder::cluster).
+/// A worker that takes longer than this to say who it is counts as lost.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The workers that queries are spread over, for
+/// [`MctBuilder::cluster`](crate::MctBuilder::cluster).
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Cluster {
@@ -71,74 +78,81 @@ impl Cluster {
         self
     }
 
-    pub(crate) fn install(
+    /// Makes a session's guarded plans go to these workers. It changes none of DataFusion's
+    /// settings.
+    pub(crate) fn add_to(
         self,
-        builder: SessionStateBuilder,
-        local: AnyPlanner,
+        config: &mut SessionConfig,
         env: &Arc<Environment>,
-    ) -> crate::Result<(SessionStateBuilder, AnyPlanner)> {
-        let scheme = if self.security.authority.is_some() {
-            "https"
-        } else {
-            "http"
-        };
-        let parse = |address: &String| {
-            let url = Url::parse(&format!("{scheme}://{address}"))
-                .ok()
-                .filter(|url| {
-                    url.path() == "/" && url.username().is_empty() && address.contains(':')
-                });
-            url.ok_or_else(|| {
-                error!(
-                    Invalid,
-                    "a worker's address is HOST:PORT, not {}",
-                    quoted(address)
-                )
-            })
-        };
-        let workers: Vec<Url> = self.workers.iter().unique().map(parse).try_collect()?;
-        if workers.is_empty() {
-            bail!(Invalid, "a cluster needs at least one worker");
-        }
-        let (live, channels, codec) = (
-            LiveWorkers(Arc::new(Mutex::new(workers.clone()))),
-            Channels::new(self.security),
-            codec::for_workers(Arc::clone(env)),
-        );
-        let mut builder = builder
-            .with_query_planner(Arc::new(Given))
+    ) -> crate::Result<()> {
+        let workers = self.urls()?;
+        let live = LiveWorkers(Arc::new(Mutex::new(workers.clone())));
+        let channels = Channels::for_coordinator(self.security);
+        let codec = codec::for_workers(Arc::clone(env));
+
+        // This builder is never built. It is the only way to get the library's planner.
+        let mut builder = SessionStateBuilder::new()
+            .with_config(config.clone())
+            .with_query_planner(Arc::new(GivenPlan))
             .with_distributed_planner()
             .with_distributed_worker_resolver(live.clone())
             .with_distributed_channel_resolver(channels.clone())
             .with_distributed_user_codec(codec.clone())
             .with_distributed_desired_task_count_handler(desired_tasks)
             .with_distributed_scale_up_leaf_node_handler(scale_up);
-        builder
-            .config()
-            .get_or_insert_default()
-            .set_extension(Arc::new(Spreading));
-        let stager = builder
-            .query_planner()
-            .take()
-            .ok_or_else(|| error!(Internal, "the distributed planner is missing"))?;
+        let Some(stager) = builder.query_planner().take() else {
+            bail!(Internal, "the distributed planner is missing");
+        };
         let worker_like =
             worker_session(SessionStateBuilder::new_with_default_features())?.task_ctx();
-        Ok((
-            builder,
-            Arc::new(Coordinator {
-                local,
-                stager,
-                workers,
-                live,
-                channels,
-                codec,
-                worker_like,
-                env: Arc::clone(env),
-            }),
-        ))
+        let coordinator = Coordinator {
+            stager,
+            workers,
+            live,
+            channels,
+            codec,
+            worker_like,
+            env: Arc::clone(env),
+        };
+
+        // The library changes how subqueries are planned. Our planner does that for guarded plans
+        // only.
+        let optimizer = config.options().optimizer.clone();
+        *config = builder.config().take().unwrap_or_default();
+        config.options_mut().optimizer = optimizer;
+        config.set_extension(Arc::new(Spreading));
+        set_distributor(config, Arc::new(coordinator));
+        Ok(())
+    }
+
+    fn urls(&self) -> crate::Result<Vec<Url>> {
+        let scheme = match self.security.authority {
+            Some(_) => "https",
+            None => "http",
+        };
+        let mut urls = Vec::new();
+        for address in self.workers.iter().unique() {
+            match Url::parse(&format!("{scheme}://{address}")) {
+                Ok(url)
+                    if url.path() == "/" && url.username().is_empty() && address.contains(':') =>
+                {
+                    urls.push(url)
+                }
+                _ => bail!(
+                    Invalid,
+                    "a worker's address is HOST:PORT, not {}",
+                    quoted(address)
+                ),
+            }
+        }
+        if urls.is_empty() {
+            bail!(Invalid, "a cluster needs at least one worker");
+        }
+        Ok(urls)
     }
 }
 
+/// The workers that answered when they were last asked.
 #[derive(Debug, Clone)]
 struct LiveWorkers(Arc<Mutex<Vec<Url>>>);
 
@@ -154,19 +168,20 @@ tokio::task_local! {
 
 /// The stager takes whole logical plans. This hands it a part of a physical one instead.
 #[derive(Debug)]
-struct Given;
+struct GivenPlan;
 
 #[async_trait]
-impl QueryPlanner for Given {
+impl QueryPlanner for GivenPlan {
     async fn create_physical_plan(&self, _: &LogicalPlan, _: &dyn Session) -> Result<Plan> {
         Ok(GIVEN.get())
     }
 }
 
+/// Divides a session's guarded plans among the workers.
 #[derive(Debug)]
 struct Coordinator {
-    local: AnyPlanner,
-    stager: AnyPlanner,
+    /// Cuts a physical plan into stages.
+    stager: Arc<dyn QueryPlanner + Send + Sync>,
     workers: Vec<Url>,
     live: LiveWorkers,
     channels: Channels,
@@ -176,75 +191,72 @@ struct Coordinator {
     env: Arc<Environment>,
 }
 
+/// Whether a plan has a scan that several workers could share.
 fn is_worth_spreading(plan: &Plan) -> Result<bool> {
     plan.exists(|node| Ok(scan_in(node).is_some_and(|source| source.scan.divisibility() > 1)))
 }
 
 #[async_trait]
-impl QueryPlanner for Coordinator {
+impl Distributor for Coordinator {
     async fn create_physical_plan(
         &self,
+        local: &(dyn QueryPlanner + Send + Sync),
         logical: &LogicalPlan,
-        session: &dyn Session,
+        session: &SessionState,
     ) -> Result<Plan> {
+        let mut session = Cow::Borrowed(session);
         // With one partition, DataFusion would plan no exchange between the workers.
-        let mut parallel = session
-            .as_any()
-            .downcast_ref::<SessionState>()
-            .filter(|it| it.config().target_partitions() == 1)
-            .cloned();
-        parallel
-            .iter_mut()
-            .for_each(|state| state.config_mut().options_mut().execution.target_partitions = 2);
-        let session = parallel.as_ref().map_or(session, |state| state);
-        let plan = self.local.create_physical_plan(logical, session).await?;
+        if session.config().target_partitions() == 1 {
+            session
+                .to_mut()
+                .config_mut()
+                .options_mut()
+                .execution
+                .target_partitions = 2;
+        }
+        let plan = local.create_physical_plan(logical, &*session).await?;
         if !is_worth_spreading(&plan)? {
             return Ok(plan);
         }
         self.find_live_workers().await?;
-        self.spread(plan, logical, session).await
+        self.spread(plan, logical, &*session).await
+    }
+}
+
+/// What a part's parent needs, once the part's rows have come back from the workers as one stream.
+enum Repartition {
+    NotNeeded,
+    Into(Partitioning),
+    /// The parent counts on an order or on keys that can't be had again, so the part stays here.
+    Impossible,
+}
+
+impl Repartition {
+    fn after(plan: &Plan) -> Self {
+        let is_unknown = |key: &Arc<dyn PhysicalExpr>| {
+            key.exists(|part| Ok(part.is::<UnKnownColumn>()))
+                .unwrap_or(true)
+        };
+        match plan.output_partitioning() {
+            partitioning if partitioning.partition_count() == 1 => Self::NotNeeded,
+            _ if plan.output_ordering().is_some() => Self::Impossible,
+            Partitioning::Hash(keys, _) if keys.iter().any(is_unknown) => Self::Impossible,
+            hash @ Partitioning::Hash(..) => Self::Into(hash.clone()),
+            other => Self::Into(Partitioning::RoundRobinBatch(other.partition_count())),
+        }
     }
 }
 
 impl Coordinator {
     /// A worker that can't be reached is left out. One that answers and refuses is an error.
     async fn find_live_workers(&self) -> crate::Result<()> {
-        let ask = async |worker: &Url| {
-            let asking = async {
-                Ok(self
-                    .channels
-                    .connect(worker)
-                    .await?
-                    .get_worker_info(GetWorkerInfoRequest {})
-                    .await?)
-            };
-            let silent = |_| {
-                Err(error!(
-                    Storage,
-                    "the worker {} doesn't answer",
-                    name_of(worker)
-                ))
-            };
-            tokio::time::timeout(Duration::from_secs(5), asking)
-                .await
-                .unwrap_or_else(silent)
-                .map(drop)
-        };
-        let (mut live, mut lost) = (Vec::new(), Vec::<Error>::new());
-        for (worker, answer) in self
-            .workers
-            .iter()
-            .zip(join_all(self.workers.iter().map(ask)).await)
-        {
+        let answers = join_all(self.workers.iter().map(|worker| self.ask(worker))).await;
+        let mut live = Vec::new();
+        let mut lost = Vec::new();
+        for (worker, answer) in self.workers.iter().zip(answers) {
             match answer {
                 Ok(()) => live.push(worker.clone()),
-                Err(error)
-                    if ["secret", "version"]
-                        .iter()
-                        .any(|word| error.to_string().contains(word)) =>
-                {
-                    return Err(error);
-                }
+                Err(error) if is_refusal(&error) => return Err(error),
                 Err(error) => {
                     self.channels.forget(worker);
                     lost.push(error);
@@ -258,12 +270,26 @@ impl Coordinator {
                 lost.iter().join("; ")
             );
         }
-        lost.iter()
-            .for_each(|error| self.env.host.notice(format!("Running without {error}")));
+        for error in lost {
+            self.env.host.notice(format!("Running without {error}"));
+        }
         *self.live.0.lock() = live;
         Ok(())
     }
 
+    async fn ask(&self, worker: &Url) -> crate::Result<()> {
+        let asking = async {
+            let mut channel = self.channels.connect(worker).await?;
+            channel.get_worker_info(GetWorkerInfoRequest {}).await?;
+            Ok(())
+        };
+        match tokio::time::timeout(ANSWER_TIMEOUT, asking).await {
+            Ok(answer) => answer,
+            Err(_) => bail!(Storage, "the worker {} doesn't answer", name_of(worker)),
+        }
+    }
+
+    /// Whether a worker could decode a plan.
     fn can_travel(&self, plan: &Plan) -> bool {
         // DataFusion's encoding of `range` leaves out which of its columns are read.
         if plan
@@ -290,36 +316,18 @@ impl Coordinator {
             if plan.is::<RecursiveQueryExec>() || !is_worth_spreading(&plan)? {
                 return Ok(plan);
             }
-            // Rows come back as one stream, so the partitioning that the parent counts on must be one that can be restored.
-            let partitioning = match plan.output_partitioning() {
-                partitioning if partitioning.partition_count() == 1 => Some(None),
-                _ if plan.output_ordering().is_some() => None,
-                Partitioning::Hash(keys, _)
-                    if keys.iter().any(|key| {
-                        key.exists(|inner| Ok(inner.is::<UnKnownColumn>()))
-                            .unwrap_or(true)
-                    }) =>
-                {
-                    None
-                }
-                hash @ Partitioning::Hash(..) => Some(Some(hash.clone())),
-                other => Some(Some(Partitioning::RoundRobinBatch(other.partition_count()))),
-            };
+            let repartition = Repartition::after(&plan);
             let content = plan
                 .downcast_ref::<AnalyzeExec>()
                 .map_or(&plan, AnalyzeExec::input);
-            if let Some(partitioning) = partitioning.filter(|_| self.can_travel(content)) {
-                let staged = GIVEN
-                    .scope(
-                        Arc::clone(&plan),
-                        self.stager.create_physical_plan(logical, session),
-                    )
-                    .await?;
-                return match partitioning.filter(|_| !Arc::ptr_eq(&staged, &plan)) {
-                    Some(partitioning) => {
+            if !matches!(repartition, Repartition::Impossible) && self.can_travel(content) {
+                let staging = self.stager.create_physical_plan(logical, session);
+                let staged = GIVEN.scope(Arc::clone(&plan), staging).await?;
+                return match repartition {
+                    Repartition::Into(partitioning) if !Arc::ptr_eq(&staged, &plan) => {
                         Ok(Arc::new(RepartitionExec::try_new(staged, partitioning)?) as Plan)
                     }
-                    None => Ok(staged),
+                    _ => Ok(staged),
                 };
             }
             let mut children = Vec::new();

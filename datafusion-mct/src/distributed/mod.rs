@@ -8,5 +8,6 @@ mod worker;
 pub use cluster::Cluster;
 pub use worker::Worker;
 
-/// Plans cross the network in DataFusion's encoding and ours, neither of which is stable between releases.
+/// Plans cross the network in DataFusion's encoding and ours, neither of which is stable between
+/// releases.
 const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,64 +1,74 @@
-//! The maintenance procedures, with the names, arguments and results of Iceberg's.
+//! CALL: finds the procedure, and matches and evaluates its arguments.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
-use datafusion::arrow::array::RecordBatch;
-use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::common::ScalarValue;
+use datafusion::config::CatalogOptions;
 use datafusion::execution::SessionState;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{self, FunctionArg, FunctionArgExpr, FunctionArguments};
 use itertools::Itertools;
-use mct_common::error::{Error, Result, bail, error, nearest, quoted};
+use mct_common::error::{Result, bail, error, nearest, quoted};
 use mct_common::name::TableName;
 use mct_common::properties::Properties;
-use mct_planner::query::{constant_at, tokenize};
-use mct_table::definition::parse_sort_order;
-use mct_table::provider::{
-    CompactOptions, ExpireOptions, ManifestTable, RemoveOrphansOptions, RewriteManifestsOptions,
-};
+use mct_planner::query::{Parsed, constant_at, plan_expression};
 
+use super::procedures::{remove_orphan_files, rewrite_data_files, rewrite_manifests};
 use super::{Output, Runner};
 use crate::catalog::instant;
-use crate::rows::Rows;
 
-/// Each procedure's parameters, in the order that positional arguments take.
-const PROCEDURES: [(&str, &[&str]); 4] = [
-    (
-        "expire_snapshots",
-        &["table", "older_than", "retain_last", "dry_run"],
-    ),
-    ("remove_orphan_files", &["table", "older_than", "dry_run"]),
-    ("rewrite_manifests", &["table", "options", "dry_run"]),
-    (
-        "rewrite_data_files",
-        &["table", "strategy", "sort_order", "options", "where"],
-    ),
+struct Procedure {
+    name: &'static str,
+    /// In the order that positional arguments take.
+    parameters: &'static [&'static str],
+}
+
+const PROCEDURES: [Procedure; 4] = [
+    Procedure {
+        name: "expire_snapshots",
+        parameters: &["table", "older_than", "retain_last", "dry_run"],
+    },
+    Procedure {
+        name: "remove_orphan_files",
+        parameters: &["table", "older_than", "dry_run"],
+    },
+    Procedure {
+        name: "rewrite_manifests",
+        parameters: &["table", "options", "dry_run"],
+    },
+    Procedure {
+        name: "rewrite_data_files",
+        parameters: &["table", "strategy", "sort_order", "options", "where"],
+    },
 ];
+
+/// The keys that `options => map(..)` takes.
 const OPTIONS: [&str; 3] = ["rewrite-all", "min-input-files", "target-file-size-bytes"];
 
 /// Leaves room for sums and multiples of a size.
 const MAX_NUMBER: u64 = i64::MAX as u64 / 8;
 
 /// The flags and numbers among a call's arguments and options.
-struct Settings {
-    dry_run: bool,
-    rewrite_all: bool,
-    min_input_files: Option<usize>,
-    target_file_bytes: Option<u64>,
-    retain_last: Option<usize>,
+pub(super) struct Settings {
+    pub dry_run: bool,
+    pub rewrite_all: bool,
+    pub min_input_files: Option<usize>,
+    pub target_file_bytes: Option<u64>,
+    pub retain_last: Option<usize>,
     /// Whether the strategy is `sort`, if one is given.
-    sorts: Option<bool>,
+    pub sorts: Option<bool>,
 }
 
-struct Arguments {
-    state: SessionState,
+/// The arguments of a call, which are evaluated when they are asked for.
+pub(super) struct Arguments<'a> {
+    pub state: SessionState,
     now: DateTime<Utc>,
-    given: HashMap<&'static str, ast::Expr>,
+    /// By their parameters.
+    given: HashMap<&'static str, &'a ast::Expr>,
 }
 
-impl Arguments {
+impl Arguments<'_> {
     fn evaluate(&self, expr: &ast::Expr) -> Result<ScalarValue> {
         // Hive's users quote strings either way.
         if let ast::Expr::Identifier(ast::Ident {
@@ -69,35 +79,30 @@ impl Arguments {
         {
             return Ok(value.as_str().into());
         }
-        let mut expr = expr.clone();
-        mct_planner::query::widen_literal(&mut expr);
-        constant_at(
-            self.state
-                .create_logical_expr(&expr.to_string(), &DFSchema::empty())?,
-            self.now,
-        )
+        constant_at(plan_expression(expr, &self.state)?, self.now)
     }
 
+    /// `None` if the argument is left out or NULL.
     fn value(&self, name: &str) -> Result<Option<ScalarValue>> {
+        let Some(expr) = self.given.get(name) else {
+            return Ok(None);
+        };
         let value = self
-            .given
-            .get(name)
-            .map(|expr| self.evaluate(expr))
-            .transpose()
+            .evaluate(expr)
             .map_err(|error| error.about(name).without_position())?;
-        Ok(value.filter(|value| !value.is_null()))
+        Ok((!value.is_null()).then_some(value))
     }
 
-    fn text(&self, name: &str) -> Result<Option<String>> {
+    pub fn text(&self, name: &str) -> Result<Option<String>> {
         Ok(self.value(name)?.map(|value| value.to_string()))
     }
 
-    fn older_than(&self) -> Result<Option<DateTime<Utc>>> {
+    pub fn older_than(&self) -> Result<Option<DateTime<Utc>>> {
         let time = self.value("older_than")?.map(|value| instant(&value));
         time.transpose().map_err(|error| error.about("older_than"))
     }
 
-    fn settings(&self) -> Result<Settings> {
+    pub fn settings(&self) -> Result<Settings> {
         let given = self.as_properties()?;
         let number = |name| given.number(&[name], 1..=MAX_NUMBER);
         Ok(Settings {
@@ -114,18 +119,21 @@ impl Arguments {
     fn as_properties(&self) -> Result<Properties> {
         let mut settings = Properties::default();
         for name in ["retain_last", "dry_run", "strategy"] {
-            self.text(name)?
-                .into_iter()
-                .for_each(|value| settings.set(name, value));
+            if let Some(value) = self.text(name)? {
+                settings.set(name, value);
+            }
         }
-        let Some(options) = self.given.get("options") else {
+        let Some(&options) = self.given.get("options") else {
             return Ok(settings);
         };
         let items = match options {
             ast::Expr::Function(call) if call.name.to_string().eq_ignore_ascii_case("map") => {
                 arguments_of(call)?
             }
-            _ => Vec::from([(None, options)]),
+            _ => vec![Argument {
+                name: None,
+                value: options,
+            }],
         };
         if items.len() % 2 == 1 {
             bail!(
@@ -133,8 +141,8 @@ impl Arguments {
                 "options takes names and values in turn: map('rewrite-all', 'true')"
             );
         }
-        for ((_, key), (_, value)) in items.into_iter().tuples() {
-            let key = self.evaluate(key)?.to_string();
+        for (key, value) in items.into_iter().tuples() {
+            let key = self.evaluate(key.value)?.to_string();
             if !OPTIONS.contains(&key.as_str()) {
                 bail!(
                     Invalid,
@@ -143,94 +151,114 @@ impl Arguments {
                     OPTIONS.join(", ")
                 );
             }
-            settings.set(key, self.evaluate(value)?.to_string());
+            settings.set(key, self.evaluate(value.value)?.to_string());
         }
         Ok(settings)
     }
 }
 
-fn arguments_of(call: &ast::Function) -> Result<Vec<(Option<String>, &ast::Expr)>> {
-    let FunctionArguments::List(list) = &call.args else {
-        return Ok(Vec::new());
-    };
-    let argument = |argument| match argument {
-        &FunctionArg::Unnamed(FunctionArgExpr::Expr(ref value)) => Ok((None, value)),
-        FunctionArg::Named {
-            name,
-            arg: FunctionArgExpr::Expr(value),
-            ..
-        } => Ok((Some(name.value.to_lowercase()), value)),
-        other => bail!(Invalid, "{other} is not an argument. Write name => value"),
-    };
-    list.args.iter().map(argument).collect()
+/// An argument as it was written.
+struct Argument<'a> {
+    name: Option<String>,
+    value: &'a ast::Expr,
 }
 
-impl Runner {
-    pub(super) async fn call(&self, text: &str) -> Result<Output> {
-        let state = self.state()?;
-        let call = match tokenize(text, &state)?.parse(&state)? {
-            Statement::Statement(statement) => {
-                if let ast::Statement::Call(call) = *statement {
-                    Some(call)
-                } else {
-                    None
+fn arguments_of(call: &ast::Function) -> Result<Vec<Argument<'_>>> {
+    let mut arguments = Vec::new();
+    if let FunctionArguments::List(list) = &call.args {
+        for argument in &list.args {
+            arguments.push(match argument {
+                FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => {
+                    Argument { name: None, value }
                 }
-            }
-            _ => None,
-        };
-        let call = call.ok_or_else(|| error!(Invalid, "expected a procedure after CALL"))?;
-        let parts = call
-            .name
-            .0
-            .iter()
-            .filter_map(|part| part.as_ident())
-            .map(|part| part.value.to_lowercase())
-            .collect_vec();
-        let (mut current, written) = (self.current(), parts.last().cloned().unwrap_or_default());
-        match &parts.iter().map(String::as_str).collect_vec()[..] {
-            ["system", _] | ["catalog", "system", _] => {}
-            [project, "system", _] => current.default_catalog = (*project).into(),
+                FunctionArg::Named {
+                    name,
+                    arg: FunctionArgExpr::Expr(value),
+                    ..
+                } => Argument {
+                    name: Some(name.value.to_lowercase()),
+                    value,
+                },
+                other => bail!(Invalid, "{other} is not an argument. Write name => value"),
+            });
+        }
+    }
+    Ok(arguments)
+}
+
+impl Procedure {
+    /// Finds a procedure. If its name starts with a project, that becomes the `current` one.
+    fn find(name: &ast::ObjectName, current: &mut CatalogOptions) -> Result<&'static Self> {
+        let parts = name.0.iter().filter_map(|part| part.as_ident());
+        let mut parts = parts.map(|part| part.value.to_lowercase()).collect_vec();
+        let written = parts.pop().unwrap_or_default();
+        match parts.iter().map(String::as_str).collect_vec()[..] {
+            ["system"] | ["catalog", "system"] => {}
+            [project, "system"] => current.default_catalog = project.into(),
             _ => bail!(
                 Invalid,
                 "procedures are in the schema system: CALL system.{written}(table => '..')"
             ),
         }
-        let Some(&(procedure, parameters)) = PROCEDURES.iter().find(|(name, _)| *name == written)
-        else {
-            bail!(
+        let found = PROCEDURES.iter().find(|known| known.name == written);
+        found.ok_or_else(|| {
+            let likely = nearest(&written, PROCEDURES.map(|known| known.name)).unwrap_or_default();
+            error!(
                 Invalid,
-                "unknown procedure {written}. Did you mean {}?",
-                nearest(&written, PROCEDURES.map(|(name, _)| name)).unwrap_or_default()
-            );
-        };
+                "unknown procedure {written}. Did you mean {likely}?"
+            )
+        })
+    }
+
+    /// Matches a call's arguments with the parameters, by name or else by position.
+    fn bind<'a>(&self, call: &'a ast::Function) -> Result<HashMap<&'static str, &'a ast::Expr>> {
         let mut given = HashMap::new();
-        for (position, (name, value)) in arguments_of(&call)?.into_iter().enumerate() {
-            let parameter = name.as_ref().map_or(parameters.get(position), |name| {
-                parameters.iter().find(|parameter| *parameter == name)
-            });
-            if parameter.is_none_or(|parameter| given.insert(*parameter, value.clone()).is_some()) {
-                bail!(
+        for (position, Argument { name, value }) in arguments_of(call)?.into_iter().enumerate() {
+            let parameter = match &name {
+                Some(name) => self.parameters.iter().find(|known| *known == name),
+                None => self.parameters.get(position),
+            };
+            match parameter {
+                Some(&parameter) if !given.contains_key(parameter) => {
+                    given.insert(parameter, value)
+                }
+                _ => bail!(
                     Invalid,
-                    "{procedure} takes {}, each once, and not {}",
-                    parameters.join(", "),
-                    name.unwrap_or_else(|| "more".into())
-                );
-            }
+                    "{} takes {}, each once, and not {}",
+                    self.name,
+                    self.parameters.join(", "),
+                    name.as_deref().unwrap_or("more")
+                ),
+            };
         }
+        Ok(given)
+    }
+}
+
+impl Runner {
+    pub(super) async fn call(&self, state: SessionState, parsed: Parsed) -> Result<Output> {
+        let call = match parsed.statement() {
+            Statement::Statement(statement) if let ast::Statement::Call(call) = &**statement => {
+                call
+            }
+            _ => bail!(Invalid, "expected a procedure after CALL"),
+        };
+        let mut current = self.current();
+        let procedure = Procedure::find(&call.name, &mut current)?;
         let arguments = Arguments {
             state,
             now: self.catalog.warehouse.env.host.now(),
-            given,
+            given: procedure.bind(call)?,
         };
-        let table = arguments
-            .text("table")?
-            .ok_or_else(|| error!(Invalid, "{procedure} needs table => 'name'"))?;
+        let Some(table) = arguments.text("table")? else {
+            bail!(Invalid, "{} needs table => 'name'", procedure.name);
+        };
         let table = self
             .catalog
             .table(&TableName::parse(&table, &current))
             .await?;
         table.dataset().cached()?;
-        let result = match procedure {
+        let result = match procedure.name {
             "expire_snapshots" => self.expire_snapshots(&table, &arguments).await?,
             "remove_orphan_files" => remove_orphan_files(&table, &arguments).await?,
             "rewrite_manifests" => rewrite_manifests(&table, &arguments).await?,
@@ -238,113 +266,4 @@ impl Runner {
         };
         self.rows(result)
     }
-
-    async fn expire_snapshots(
-        &self,
-        table: &ManifestTable,
-        arguments: &Arguments,
-    ) -> Result<RecordBatch> {
-        let settings = arguments.settings()?;
-        let options = ExpireOptions {
-            older_than: arguments.older_than()?,
-            retain_last: settings
-                .retain_last
-                .unwrap_or(ExpireOptions::default().retain_last),
-            dry_run: settings.dry_run,
-        };
-        let report = table.expire_snapshots(options).await?;
-        if report.lingering_snapshots > 0 {
-            self.notice(format!(
-                "The files of {} expired snapshots stay until their grace period ends",
-                report.lingering_snapshots
-            ));
-        }
-        Rows::of(&[report])
-            .count("deleted_data_files_count", |report| report.deleted_copies)
-            .count("deleted_position_delete_files_count", |_| 0)
-            .count("deleted_equality_delete_files_count", |_| 0)
-            .count("deleted_manifest_files_count", |report| {
-                report.deleted_manifest_files
-            })
-            .count("deleted_manifest_lists_count", |report| {
-                report.deleted_log_files
-            })
-            .count("deleted_statistics_files_count", |_| 0)
-            .finish()
-    }
-}
-
-async fn remove_orphan_files(table: &ManifestTable, arguments: &Arguments) -> Result<RecordBatch> {
-    let options = RemoveOrphansOptions {
-        dry_run: arguments.settings()?.dry_run,
-        older_than: arguments.older_than()?,
-    };
-    let orphans = table.remove_orphan_files(options).await?;
-    Rows::of(&orphans)
-        .text("orphan_file_location", Clone::clone)
-        .finish()
-}
-
-async fn rewrite_manifests(table: &ManifestTable, arguments: &Arguments) -> Result<RecordBatch> {
-    let settings = arguments.settings()?;
-    let defaults = RewriteManifestsOptions::default();
-    let options = RewriteManifestsOptions {
-        rewrite_all: settings.rewrite_all,
-        min_input_files: settings.min_input_files.unwrap_or(defaults.min_input_files),
-        target_file_bytes: settings
-            .target_file_bytes
-            .unwrap_or(defaults.target_file_bytes),
-        dry_run: settings.dry_run,
-    };
-    Rows::of(&[table.rewrite_manifests(options).await?])
-        .count("rewritten_manifests_count", |report| report.rewritten_files)
-        .count("added_manifests_count", |report| report.added_files)
-        .finish()
-}
-
-async fn rewrite_data_files(table: &ManifestTable, arguments: &Arguments) -> Result<RecordBatch> {
-    let settings = arguments.settings()?;
-    let dataset = table.dataset();
-    let order_of_table = dataset
-        .cached()?
-        .options
-        .compaction_order
-        .clone()
-        .filter(|_| settings.sorts == Some(true));
-    let sort_order = match (
-        settings.sorts,
-        arguments.text("sort_order")?.or(order_of_table),
-    ) {
-        (Some(true), None) => bail!(
-            Invalid,
-            "the sort strategy needs sort_order => 'a ASC, b DESC'"
-        ),
-        (Some(false), Some(_)) => bail!(Invalid, "sort_order goes with strategy => 'sort'"),
-        (_, Some(order)) => parse_sort_order(&order, &dataset.definition)?,
-        (_, None) => Vec::new(),
-    };
-    let schema = DFSchema::try_from(Arc::clone(&dataset.schema))?;
-    let parse = |condition: String| {
-        let parsed = arguments.state.create_logical_expr(&condition, &schema);
-        parsed.map_err(|error| Error::from(error).about("where").without_position())
-    };
-    let defaults = CompactOptions::default();
-    let options = CompactOptions {
-        filter: arguments.text("where")?.map(parse).transpose()?,
-        sort_order,
-        rewrite_all: settings.rewrite_all,
-        min_input_files: settings.min_input_files.unwrap_or(defaults.min_input_files),
-        target_file_bytes: settings
-            .target_file_bytes
-            .unwrap_or(defaults.target_file_bytes),
-    };
-    Rows::of(&[table.compact(&arguments.state, options).await?])
-        .count("rewritten_data_files_count", |report| {
-            report.rewritten_files
-        })
-        .count("added_data_files_count", |report| report.added_files)
-        .count("rewritten_bytes_count", |report| report.rewritten_bytes)
-        .count("failed_data_files_count", |report| report.failed_files)
-        .count("removed_delete_files_count", |_| 0)
-        .finish()
 }

@@ -1,240 +1,35 @@
-//! Creates, changes and drops tables, views and schemas.
+//! Creates views and schemas, and changes and drops them and tables.
 
-use std::sync::Arc;
-
-use datafusion::arrow::datatypes::{DataType, Schema};
 use datafusion::catalog::SchemaProvider;
-use datafusion::logical_expr::Expr;
-use datafusion::prelude::DataFrame;
-use itertools::Itertools;
 use mct_common::error::{ErrorKind, Result, bail};
 use mct_common::name::{SchemaName, TableName};
 use mct_common::properties::keys;
-use mct_common::tasks::Cancellation;
-use mct_common::types::{Column, ColumnType, arrow_schema};
-use mct_hive::command::{Alteration, CreateTable};
-use mct_planner::query::column_name;
-use mct_table::dataset::Dataset;
+use mct_hive::command::{Alteration, CreateView, DropSchema, DropTable};
 use mct_table::definition::{TableDefinition, parse_sort_order};
-use mct_table::write::{Mode, Receipt, Staged, Written};
 
-use super::insert::summary;
-use super::insert_rows::as_column;
-use super::{Output, Runner};
-use crate::catalog::{Catalog, TemporaryTable};
+use super::Runner;
 use crate::warehouse::{Entry, ViewDefinition};
 
 impl Runner {
-    pub(super) async fn create_table(&self, create: CreateTable, text: &str) -> Result<Output> {
-        let CreateTable {
+    pub(super) async fn create_view(&self, create: CreateView) -> Result<()> {
+        let CreateView {
             name,
-            definition,
-            if_not_exists,
-            temporary,
-            key_names,
-            like,
+            column_names,
+            comment,
             query,
-            notices,
+            if_not_exists,
+            or_replace,
         } = create;
-        let stored_as = super::table_format::stored_as(&definition)?;
-        let mut definition = TableDefinition {
-            columns: definition.columns,
-            partition_columns: definition.partition_columns,
-            comment: definition.comment,
-            serde_properties: definition.serde_properties,
-            location: definition.location,
-            properties: definition.properties,
-            ..TableDefinition::new(stored_as)
-        };
-        let (name, table) = (&name, &mut definition);
-        let schema = self.catalog.schema(&name.schema).await?;
-        let is_free = match temporary {
-            true if schema.temporary.lock().contains_key(&name.table) && !if_not_exists => {
-                bail!(Invalid, "the temporary table {name} already exists")
-            }
-            true => !schema.temporary.lock().contains_key(&name.table),
-            false => self.catalog.is_free(name, if_not_exists).await?,
-        };
-        if !is_free {
-            return Ok(Output::Done);
-        }
-        if let Some(other) = &like {
-            let other = &self.catalog.dataset(other).await?.definition;
-            (table.columns, table.partition_columns, table.stored_as) = (
-                other.columns.clone(),
-                other.partition_columns.clone(),
-                other.stored_as,
-            );
-            table.serde_properties = other.all_properties().without_cache_settings();
-        }
-        let source = match query {
-            Some(start) => Some(
-                self.source_of_new_table(text, start, table, temporary)
-                    .await?,
-            ),
-            None => None,
-        };
-        key_names
-            .iter()
-            .try_for_each(|key| table.partition_by(key))?;
-        check_compaction_order(table)?;
-        notices.iter().for_each(|notice| self.notice(notice));
-
-        if temporary {
-            if !table.partition_columns.is_empty() {
-                bail!(
-                    Invalid,
-                    "a temporary table has no partitions. Make the keys plain columns"
-                );
-            }
-            table.check()?;
-            let temporary = TemporaryTable::with_columns(&table.columns);
-            let mut written = None;
-            if let Some(frame) = source {
-                let context = Arc::new(frame.task_ctx());
-                written = Some(
-                    temporary
-                        .write(
-                            typed(frame, &arrow_schema(&table.columns))?
-                                .execute_stream_partitioned()
-                                .await?,
-                            false,
-                            &context,
-                        )
-                        .await?,
-                );
-            }
-            schema
-                .temporary
-                .lock()
-                .insert(name.table.clone(), temporary);
-            return written.map_or(Ok(Output::Done), |rows| {
-                summary(Written {
-                    rows,
-                    ..Written::default()
-                })
-            });
-        }
-        let dataset = self.catalog.complete(name, table.clone()).await?;
-        let Some(frame) = source else {
-            return self
-                .catalog
-                .store_table(name, &dataset, if_not_exists)
-                .await
-                .map(|_| Output::Done);
-        };
-
-        let (catalog, rows) = (Arc::clone(&self.catalog), typed(frame, &dataset.schema)?);
-        let work = |cancellation| {
-            fill_and_store(
-                catalog,
-                name.clone(),
-                dataset,
-                rows,
-                if_not_exists,
-                cancellation,
-            )
-        };
-        self.catalog
-            .warehouse
-            .env
-            .tasks
-            .run_to_completion(work)
-            .await?
-            .map(Receipt::claim)
-            .map_or(Ok(Output::Done), summary)
-    }
-
-    /// Plans the query of CREATE TABLE AS, gives the table its columns, and names the query's after them.
-    async fn source_of_new_table(
-        &self,
-        text: &str,
-        start: usize,
-        table: &mut TableDefinition,
-        temporary: bool,
-    ) -> Result<DataFrame> {
-        let state = self.state()?;
-        let tokens = Self::tokens_from(text, start, &state)?;
-        let (state, plan) = self.plan_source(state, &tokens, None).await?;
-        if table.columns.is_empty() {
-            for (position, field) in plan.schema().fields().iter().enumerate() {
-                let field = &field
-                    .as_ref()
-                    .clone()
-                    .with_name(column_name(field.name(), position));
-                // These come from DataFusion's counters, such as row_number().
-                let column = if field.data_type() == &DataType::UInt64 {
-                    Column::new(field.name(), ColumnType::Bigint)
-                } else {
-                    Column::from_arrow(field)?
-                };
-                table.columns.push(column);
-            }
-            if !temporary {
-                table.columns.truncate(
-                    table
-                        .columns
-                        .len()
-                        .saturating_sub(table.partition_columns.len()),
-                );
-            }
-        }
-        let (given, names) = (
-            plan.schema().columns(),
-            table
-                .all_columns()
-                .map(|column| column.name.clone())
-                .collect_vec(),
-        );
-        if given.len() != names.len() {
-            bail!(
-                Invalid,
-                "the table has {} columns, but the query has {}",
-                names.len(),
-                given.len()
-            );
-        }
-        if let Some(repeated) = names.iter().duplicates().next() {
-            bail!(
-                Invalid,
-                "the column {repeated} appears twice. Give one of them an alias"
-            );
-        }
-        Ok(DataFrame::new(state, plan).select(
-            given
-                .into_iter()
-                .zip(names)
-                .map(|(column, name)| Expr::Column(column).alias(name))
-                .collect_vec(),
-        )?)
-    }
-
-    pub(super) fn view(
-        &self,
-        query: &str,
-        column_names: Vec<String>,
-        comment: Option<String>,
-    ) -> ViewDefinition {
-        let id = uuid::Uuid::new_v4().simple().to_string();
-        ViewDefinition {
-            id,
-            query: query.into(),
+        let mut view = ViewDefinition {
+            id: uuid::Uuid::new_v4().simple().to_string(),
+            query,
             current_schema: SchemaName::current(&self.current()),
             column_names,
             sources: Vec::new(),
             tables: Vec::new(),
             keeps_field_paths: false,
             comment,
-        }
-    }
-
-    pub(super) async fn create_view(
-        &self,
-        name: TableName,
-        mut view: ViewDefinition,
-        if_not_exists: bool,
-        or_replace: bool,
-    ) -> Result<()> {
+        };
         if !or_replace && !self.catalog.is_free(&name, if_not_exists).await? {
             return Ok(());
         }
@@ -244,6 +39,7 @@ impl Runner {
         view.sources = planned.sources;
         view.tables = planned.tables;
         let warehouse = &self.catalog.warehouse;
+        // Another process may change the view between the two calls, and then we look again.
         while or_replace && let Some(found) = warehouse.find(&name).await? {
             if matches!(found.entry, Entry::Table(_)) {
                 bail!(Invalid, "{name} is a table, and a view can't replace it");
@@ -268,28 +64,29 @@ impl Runner {
         Ok(())
     }
 
-    pub(super) async fn drop_schema(
-        &self,
-        name: SchemaName,
-        if_exists: bool,
-        cascade: bool,
-    ) -> Result<()> {
+    pub(super) async fn drop_schema(&self, statement: DropSchema) -> Result<()> {
+        let DropSchema {
+            name,
+            if_exists,
+            cascade,
+        } = statement;
         match self.catalog.drop_schema(&name, cascade).await {
             Err(error) if if_exists && error.kind() == ErrorKind::NotFound => Ok(()),
             outcome => outcome,
         }
     }
 
-    pub(super) async fn drop_table(
-        &self,
-        name: TableName,
-        is_view: bool,
-        if_exists: bool,
-    ) -> Result<()> {
+    pub(super) async fn drop_table(&self, statement: DropTable) -> Result<()> {
+        let DropTable {
+            name,
+            is_view,
+            if_exists,
+        } = statement;
         let schema = match self.catalog.schema(&name.schema).await {
             Err(error) if if_exists && error.kind() == ErrorKind::NotFound => return Ok(()),
             found => found?,
         };
+        // A temporary table, or the application's own, hides a stored one and goes first.
         if schema.shadows(&name.table)
             && !(is_view && schema.temporary.lock().contains_key(&name.table))
         {
@@ -312,43 +109,15 @@ impl Runner {
 
     pub(super) async fn alter(&self, name: TableName, alteration: Alteration) -> Result<()> {
         let change = |table: &mut TableDefinition| {
-            match &alteration {
-                Alteration::SetProperties(properties) => {
-                    table.properties.extend(properties);
-                    table.comment = properties
-                        .get("comment")
-                        .map(Into::into)
-                        .or(table.comment.take());
-                    table.properties.remove("comment");
-                }
-                Alteration::SetSerdeProperties(properties) => {
-                    table.serde_properties.extend(properties);
-                    // A table property of the same name would win, and the statement would change nothing.
-                    properties
-                        .iter()
-                        .for_each(|(key, _)| table.properties.remove(key));
-                }
-                Alteration::UnsetProperties(keys) => {
-                    for key in keys {
-                        if key.eq_ignore_ascii_case(keys::CACHE_MODE) {
-                            table.properties = table.properties.without_cache_settings();
-                        }
-                        table.properties.remove(key);
-                        table.serde_properties.remove(key);
-                    }
-                }
-                Alteration::AddColumns(columns) => table.columns.extend(columns.iter().cloned()),
-            }
+            apply(&alteration, table);
             check_compaction_order(table)
         };
         self.catalog.alter(&name, change).await.map(drop)
     }
 
     pub(super) async fn rename(&self, from: TableName, to: TableName) -> Result<()> {
-        let (old_schema, new_schema) = (
-            self.catalog.schema(&from.schema).await?,
-            self.catalog.schema(&to.schema).await?,
-        );
+        let old_schema = self.catalog.schema(&from.schema).await?;
+        let new_schema = self.catalog.schema(&to.schema).await?;
         if old_schema.temporary.lock().contains_key(&from.table) {
             if new_schema.temporary.lock().contains_key(&to.table) {
                 bail!(Invalid, "the temporary table {to} already exists");
@@ -374,68 +143,40 @@ impl Runner {
     }
 }
 
-fn check_compaction_order(table: &TableDefinition) -> Result<()> {
+fn apply(alteration: &Alteration, table: &mut TableDefinition) {
+    match alteration {
+        Alteration::SetProperties(properties) => {
+            table.properties.extend(properties);
+            // Hive keeps a table's comment among its properties, and we keep it apart.
+            if let Some(comment) = properties.get("comment") {
+                table.comment = Some(comment.into());
+            }
+            table.properties.remove("comment");
+        }
+        Alteration::SetSerdeProperties(properties) => {
+            table.serde_properties.extend(properties);
+            // A table property of the same name would win, and the statement would change nothing.
+            for (key, _) in properties.iter() {
+                table.properties.remove(key);
+            }
+        }
+        Alteration::UnsetProperties(names) => {
+            for name in names {
+                if name.eq_ignore_ascii_case(keys::CACHE_MODE) {
+                    table.properties = table.properties.without_cache_settings();
+                }
+                table.properties.remove(name);
+                table.serde_properties.remove(name);
+            }
+        }
+        Alteration::AddColumns(columns) => table.columns.extend(columns.iter().cloned()),
+    }
+}
+
+/// Refuses a sort order that names no column. A table whose columns are yet to be inferred passes.
+pub(super) fn check_compaction_order(table: &TableDefinition) -> Result<()> {
     match table.properties.get(keys::COMPACT_ORDER) {
         Some(order) if !table.columns.is_empty() => parse_sort_order(order, table).map(drop),
         _ => Ok(()),
     }
-}
-
-/// The frame's columns of these names, in this order and of these types.
-fn typed(frame: DataFrame, schema: &Schema) -> Result<DataFrame> {
-    let column = |field: &Arc<datafusion::arrow::datatypes::Field>| {
-        as_column(
-            datafusion::prelude::ident(field.name()),
-            field,
-            frame.schema(),
-            true,
-        )
-    };
-    let columns: Vec<Expr> = schema.fields().iter().map(column).collect::<Result<_>>()?;
-    Ok(frame.select(columns)?)
-}
-
-/// The rows are written first, so the table appears whole or not at all. `None` if the name is taken and that is allowed.
-async fn fill_and_store(
-    catalog: Arc<Catalog>,
-    name: TableName,
-    dataset: Arc<Dataset>,
-    rows: DataFrame,
-    if_not_exists: bool,
-    cancellation: Cancellation,
-) -> Result<Option<Receipt>> {
-    let warehouse = &catalog.warehouse;
-    let attempt = async {
-        warehouse.prepare().await?;
-        let context = Arc::new(rows.task_ctx());
-        let mut staged = Staged::new(&dataset)?;
-        let stage = async {
-            staged
-                .add(
-                    &dataset,
-                    rows.execute_stream_partitioned().await?,
-                    &Mode::Append,
-                    &context,
-                )
-                .await
-        };
-        cancellation.unless_cancelled(stage).await?;
-        let written = staged.commit_for(&cancellation, None).await?;
-        cancellation.check()?;
-        Ok(catalog
-            .store_table(&name, &dataset, if_not_exists)
-            .await?
-            .then(|| Receipt::new(Arc::clone(&dataset), written)))
-    };
-    let outcome = attempt.await;
-    // An error may have come after the definition was stored.
-    if !matches!(outcome, Ok(Some(_)))
-        && matches!(
-            warehouse.find_with_id(&name, &dataset.definition.id).await,
-            Ok(None)
-        )
-    {
-        _ = warehouse.delete_contents(&dataset.definition).await;
-    }
-    outcome
 }

@@ -14,15 +14,14 @@ use itertools::Itertools;
 use mct_common::error::{ErrorKind, Result, bail};
 use mct_common::statement::StatementState;
 use mct_hive::command::InsertHead;
-use mct_planner::cte::Kept;
-use mct_planner::query::Tokens;
+use mct_planner::query::{Kept, Purpose};
 use mct_table::dataset::{Dataset, Reads};
 use mct_table::provider::ManifestTable;
 use mct_table::write::{Mode, Receipt, Staged, Written};
 
-use super::insert_parts::Inserts;
 use super::insert_rows::Columns;
-use super::partition::FixedKeys;
+use super::parse::{Insert, Inserts};
+use super::partition::FixedKey;
 use super::{Output, Runner};
 use crate::catalog::TemporaryTable;
 use crate::rows::Rows;
@@ -38,8 +37,9 @@ struct Write<'a> {
     context: Arc<TaskContext>,
 }
 
+/// The kind of table that an INSERT writes to.
 enum Target {
-    Stored(Arc<Dataset>, FixedKeys),
+    Stored(Arc<Dataset>, Vec<FixedKey>),
     Temporary(TemporaryTable),
     /// One of the application's, which the plan itself writes to.
     Hosted,
@@ -47,15 +47,18 @@ enum Target {
 
 impl Runner {
     /// Runs the statement again if another writer got in its way before it changed anything.
-    pub(super) async fn insert(&self, inserts: &Inserts) -> Result<Output> {
-        if let Some((head, tokens)) = inserts.parts.first().filter(|_| inserts.explains) {
-            self.target(head).await?;
-            return self.query(self.state()?, tokens).await;
+    pub(super) async fn insert(&self, mut state: SessionState, inserts: Inserts) -> Result<Output> {
+        if inserts.is_explained
+            && let [only] = &inserts.parts[..]
+        {
+            self.target(&only.head).await?;
+            let planned = self.plan(state, &only.query, Purpose::Statement).await?;
+            return self.run_planned(planned).await;
         }
         let mut runs = 1;
         loop {
             let mut has_changed = false;
-            match self.run_inserts(inserts, &mut has_changed).await {
+            match self.run_inserts(state, &inserts, &mut has_changed).await {
                 Err(error)
                     if error.kind() == ErrorKind::Conflict && !has_changed && runs < MAX_RUNS =>
                 {
@@ -63,6 +66,7 @@ impl Runner {
                         "Another statement changed a table of this one meanwhile, so it runs again",
                     );
                     runs += 1;
+                    state = self.state()?;
                 }
                 Err(error) if has_changed && inserts.parts.len() > 1 => {
                     return Err(error
@@ -74,18 +78,24 @@ impl Runner {
     }
 
     /// All queries are planned on the same files, and run before the first commit.
-    async fn run_inserts(&self, inserts: &Inserts, has_changed: &mut bool) -> Result<Written> {
-        let mut state = self.state()?;
-        if inserts.parts.len() > 1 {
-            state.config_mut().set_extension(Arc::new(Kept::default()));
-        }
+    ///
+    /// `has_changed` is set once any table has been written, even if an error follows.
+    async fn run_inserts(
+        &self,
+        mut state: SessionState,
+        inserts: &Inserts,
+        has_changed: &mut bool,
+    ) -> Result<Written> {
+        let kept = (inserts.parts.len() > 1).then(Kept::default);
         let reads = StatementState::default().begin(&mut state).part::<Reads>();
         let mut writes: Vec<Write<'_>> = Vec::new();
-        for (head, tokens) in &inserts.parts {
-            let write = self.plan_write(state.clone(), head, tokens).await?;
-            writes
-                .iter()
-                .try_for_each(|earlier| write.check_apart_from(earlier))?;
+        for insert in &inserts.parts {
+            let write = self
+                .plan_write(state.clone(), insert, kept.as_ref())
+                .await?;
+            for earlier in &writes {
+                write.check_apart_from(earlier)?;
+            }
             writes.push(write);
         }
         for write in writes.iter().filter(|write| write.head.overwrite) {
@@ -103,7 +113,7 @@ impl Runner {
         let mut total = Written::default();
         for write in writes.into_iter().filter(|write| write.stored().is_none()) {
             *has_changed = true;
-            total.rows += write.run_in_session().await?;
+            total.rows += write.run_unstaged().await?;
         }
         let mut receipts = Vec::new();
         // Overwrites go first, because they are the likelier to be refused.
@@ -122,6 +132,7 @@ impl Runner {
         Ok(total)
     }
 
+    /// Finds an INSERT's table, and refuses one that it can't write to.
     async fn target(&self, head: &InsertHead) -> Result<(Arc<dyn TableProvider>, Target)> {
         let schema = self.catalog.schema(&head.table.schema).await?;
         let Some(provider) = schema.find(&head.table.table).await? else {
@@ -158,23 +169,24 @@ impl Runner {
     async fn plan_write<'a>(
         &self,
         state: SessionState,
-        head: &'a InsertHead,
-        tokens: &Tokens,
+        insert: &'a Insert,
+        kept: Option<&Kept>,
     ) -> Result<Write<'a>> {
+        let head = &insert.head;
         let (provider, target) = self.target(head).await?;
         let schema = provider.schema();
-        let (first_key, fixed) = match &target {
-            Target::Stored(dataset, fixed) => (dataset.definition.columns.len(), fixed),
-            _ => (schema.fields().len(), &Vec::new()),
-        };
         let is_hosted = matches!(target, Target::Hosted);
-        let columns = Columns {
+        let mut columns = Columns {
             schema: &schema,
-            first_key,
-            fixed,
-            converts_nested: !is_hosted,
+            first_key: schema.fields().len(),
+            fixed: &[],
+            is_hosted,
         };
-        let mut frame = self.rows_to_insert(state, head, tokens, &columns).await?;
+        if let Target::Stored(dataset, fixed) = &target {
+            columns.first_key = dataset.definition.columns.len();
+            columns.fixed = fixed;
+        }
+        let mut frame = self.rows_to_insert(state, insert, kept, &columns).await?;
         if is_hosted {
             let (state, rows) = frame.into_parts();
             let operation = if head.overwrite {
@@ -202,7 +214,7 @@ impl Runner {
 }
 
 impl Write<'_> {
-    fn stored(&self) -> Option<(&Arc<Dataset>, &FixedKeys)> {
+    fn stored(&self) -> Option<(&Arc<Dataset>, &[FixedKey])> {
         if let Target::Stored(dataset, fixed) = &self.target {
             Some((dataset, fixed))
         } else {
@@ -214,10 +226,12 @@ impl Write<'_> {
     fn check_apart_from(&self, other: &Self) -> Result<()> {
         let overlaps = match (self.stored(), other.stored()) {
             (Some((ours, fixed)), Some((theirs, its_fixed))) => {
-                let key = |dataset: &Dataset, at: usize| at - dataset.definition.columns.len();
-                let mut pairs = fixed.iter().cartesian_product(its_fixed);
-                ours.is_twin_of(theirs)
-                    && !pairs.any(|(a, b)| key(ours, a.0) == key(theirs, b.0) && a.1 != b.1)
+                // Two definitions of one folder may have other columns, but they have the same
+                // keys.
+                let differ = |(own, other): (&FixedKey, &FixedKey)| {
+                    own.key == other.key && own.value != other.value
+                };
+                ours.is_twin_of(theirs) && !fixed.iter().cartesian_product(its_fixed).any(differ)
             }
             _ => self.head.table == other.head.table,
         };
@@ -232,7 +246,7 @@ impl Write<'_> {
     }
 
     /// Writes to a table that isn't stored, and returns the number of rows.
-    async fn run_in_session(self) -> Result<u64> {
+    async fn run_unstaged(self) -> Result<u64> {
         if let Target::Temporary(table) = &self.target {
             let rows = execute_stream_partitioned(self.rows, Arc::clone(&self.context))?;
             return Ok(table
@@ -279,27 +293,26 @@ async fn stage_all(writes: &[Write<'_>]) -> Result<Vec<Staged>> {
     Ok(all)
 }
 
+/// The one row that a statement which writes gives back.
 pub(super) fn summary(written: Written) -> Result<Output> {
-    let rows = [written];
-    let rows = Rows::of(&rows)
-        .count("rows", |it| it.rows)
-        .count("files_added", |it| it.files_added)
-        .count("files_removed", |it| it.files_removed);
-    rows.finish().map(Output::Summary)
+    let rows = Rows::of(&[written])
+        .count("rows", |written| written.rows)
+        .count("files_added", |written| written.files_added)
+        .count("files_removed", |written| written.files_removed)
+        .finish()?;
+    Ok(Output::Summary(rows))
 }
 
-fn mode(dataset: &Dataset, head: &InsertHead, fixed: &FixedKeys) -> Result<Mode> {
+/// An overwrite that fixes every key replaces that folder, even if it writes no row to it.
+fn mode(dataset: &Dataset, head: &InsertHead, fixed: &[FixedKey]) -> Result<Mode> {
     if !head.overwrite {
         return Ok(Mode::Append);
     }
-    let values: Vec<_> = fixed
-        .iter()
-        .sorted_by_key(|(index, _)| *index)
-        .map(|(_, value)| value.to_array())
-        .try_collect()?;
-    Ok(Mode::Overwrite(
-        (values.len() == dataset.layout.keys.len())
-            .then(|| dataset.layout.folder_for(&values, 0))
-            .transpose()?,
-    ))
+    if fixed.len() < dataset.layout.keys.len() {
+        return Ok(Mode::Overwrite(None));
+    }
+    let in_order = fixed.iter().sorted_by_key(|fixed| fixed.key);
+    let values: Vec<_> = in_order.map(|fixed| fixed.value.to_array()).try_collect()?;
+    let folder = dataset.layout.folder_for(&values, 0)?;
+    Ok(Mode::Overwrite(Some(folder)))
 }

@@ -1,7 +1,5 @@
 //! Plans the rows of one INSERT as its table's columns.
 
-use std::sync::Arc;
-
 use datafusion::arrow::datatypes::{Field, Schema};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::execution::SessionState;
@@ -10,26 +8,33 @@ use datafusion::prelude::DataFrame;
 use itertools::Itertools;
 use mct_common::error::{Error, Result, bail};
 use mct_hive::command::{InsertHead, PartitionValue};
-use mct_planner::query::Tokens;
+use mct_planner::query::{Kept, Purpose};
 
 use super::Runner;
-use super::partition::FixedKeys;
+use super::parse::Insert;
+use super::partition::FixedKey;
 
 /// The columns of an INSERT's table.
 pub(super) struct Columns<'a> {
     pub schema: &'a Schema,
     /// The position of the first partition key, or the number of columns if there is none.
     pub first_key: usize,
-    pub fixed: &'a FixedKeys,
-    /// Whether the table is one of ours, which convert nested values themselves.
-    pub converts_nested: bool,
+    pub fixed: &'a [FixedKey],
+    /// Whether the table is one of the application's.
+    pub is_hosted: bool,
 }
 
 impl Columns<'_> {
+    /// The value that PARTITION gives a column.
+    fn fixed_value(&self, column: usize) -> Option<&ScalarValue> {
+        let fixed = self.fixed.iter().find(|fixed| fixed.column == column)?;
+        Some(&fixed.value)
+    }
+
     /// The positions of the columns that the query's go to, in the query's order.
     fn filled_by(&self, head: &InsertHead) -> Result<Vec<usize>> {
         let fields = self.schema.fields();
-        let is_free = |index: &usize| !self.fixed.iter().any(|(at, _)| at == index);
+        let is_free = |index: &usize| self.fixed_value(*index).is_none();
         let mut filled = if head.columns.is_empty() {
             (0..self.first_key).collect()
         } else {
@@ -70,67 +75,70 @@ impl Columns<'_> {
     }
 }
 
-/// A value under a column's name and of its type. Our tables convert nested values themselves, by name and without loss.
-pub(super) fn as_column(
-    value: Expr,
-    field: &Field,
-    schema: &DFSchema,
-    converts_nested: bool,
-) -> Result<Expr> {
-    let as_it_is = converts_nested && field.data_type().is_nested();
-    let typed = if as_it_is {
-        Ok(value)
-    } else {
-        value.cast_to(field.data_type(), schema)
-    };
-    Ok(typed
-        .map_err(|error| Error::from(error).about(format!("column {}", field.name())))?
-        .alias(field.name()))
+/// A value under a column's name and of its type.
+fn as_column(value: Expr, field: &Field, schema: &DFSchema) -> Result<Expr> {
+    match value.cast_to(field.data_type(), schema) {
+        Ok(typed) => Ok(typed.alias(field.name())),
+        Err(error) => Err(Error::from(error).about(format!("column {}", field.name()))),
+    }
+}
+
+/// The same for a table of ours, which converts nested values itself, by name and without loss.
+pub(super) fn as_own_column(value: Expr, field: &Field, schema: &DFSchema) -> Result<Expr> {
+    if field.data_type().is_nested() {
+        return Ok(value.alias(field.name()));
+    }
+    as_column(value, field, schema)
 }
 
 impl Runner {
+    /// Plans an INSERT's query, with a value for every column of its table. Those left out are
+    /// NULL.
     pub(super) async fn rows_to_insert(
         &self,
         state: SessionState,
-        head: &InsertHead,
-        tokens: &Tokens,
+        insert: &Insert,
+        kept: Option<&Kept>,
         columns: &Columns<'_>,
     ) -> Result<DataFrame> {
-        let filled = columns.filled_by(head)?;
-        let fields = filled
+        let filled = columns.filled_by(&insert.head)?;
+        let targets = &filled
             .iter()
             .map(|&index| columns.schema.field(index))
             .collect_vec();
-        let (state, plan) = self.plan_source(state, tokens, Some(&fields)).await?;
+        let planned = self
+            .plan(state, &insert.query, Purpose::Insert { targets, kept })
+            .await?;
+        let (state, plan) = planned.into_frame().into_parts();
         let given = plan.schema().columns();
         if given.len() != filled.len() {
-            let names = fields.iter().map(|field| field.name()).join(", ");
-            let (table, wanted) = (&head.table, filled.len());
+            let names = targets.iter().map(|field| field.name()).join(", ");
             bail!(
                 Invalid,
-                "{table} takes {wanted} columns here ({names}), but the query has {}",
+                "{} takes {} columns here ({names}), but the query has {}",
+                insert.head.table,
+                filled.len(),
                 given.len()
             );
         }
-        let column = |(index, field): (usize, &Arc<Field>)| {
-            let fixed = columns.fixed.iter().find(|(at, _)| *at == index);
-            let value = match (filled.iter().position(|&at| at == index), fixed) {
-                (Some(source), _) => Expr::Column(given[source].clone()),
-                (_, Some((_, value))) => lit(value.clone()),
-                _ => lit(ScalarValue::Null),
-            };
-            as_column(value, field, plan.schema(), columns.converts_nested)
+
+        let convert = if columns.is_hosted {
+            as_column
+        } else {
+            as_own_column
         };
-        let values: Vec<Expr> = columns
-            .schema
-            .fields()
-            .iter()
-            .enumerate()
-            .map(column)
-            .try_collect()?;
-        Ok(DataFrame::new(
-            state,
-            LogicalPlanBuilder::from(plan).project(values)?.build()?,
-        ))
+        let mut values = Vec::new();
+        for (index, field) in columns.schema.fields().iter().enumerate() {
+            let value = match filled.iter().position(|&column| column == index) {
+                Some(source) => Expr::Column(given[source].clone()),
+                None => lit(columns
+                    .fixed_value(index)
+                    .cloned()
+                    .unwrap_or(ScalarValue::Null)),
+            };
+            values.push(convert(value, field, plan.schema())?);
+        }
+        let rows = LogicalPlanBuilder::from(plan).project(values)?.build()?;
+        Ok(DataFrame::new(state, rows))
     }
 }

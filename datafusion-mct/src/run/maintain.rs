@@ -1,7 +1,6 @@
 //! REFRESH METADATA, MSCK REPAIR and ANALYZE.
 
 use datafusion::arrow::array::RecordBatch;
-use datafusion::common::ScalarValue;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{ident, lit};
 use mct_common::error::Result;
@@ -11,15 +10,17 @@ use mct_hive::command::PartitionSpec;
 use mct_table::definition::TableDefinition;
 use mct_table::provider::{AnalyzeReport, ManifestTable};
 
+use super::partition::FixedKey;
 use super::{Output, Runner};
 use crate::rows::Rows;
 
 impl Runner {
+    /// Refreshes a cached table, or the partitions with these values, and returns the summary.
     pub async fn refresh(&self, name: TableName, partition: PartitionSpec) -> Result<RecordBatch> {
         let table = self.catalog.table(&name).await?;
         let dataset = table.dataset();
-        let has_value = |(index, value): (usize, ScalarValue)| {
-            let key = ident(dataset.schema.field(index).name());
+        let has_value = |FixedKey { column, value, .. }| {
+            let key = ident(dataset.schema.field(column).name());
             if value.is_null() {
                 key.is_null()
             } else {
@@ -48,6 +49,7 @@ impl Runner {
             .finish()
     }
 
+    /// MSCK REPAIR and ADD PARTITION, which for a cached table are a refresh.
     pub(super) async fn repair(&self, name: TableName, partition: PartitionSpec) -> Result<Output> {
         let table = self.catalog.table(&name).await?;
         if table.dataset().cache.is_some() {
@@ -82,7 +84,8 @@ impl Runner {
         summary.map(Output::Summary)
     }
 
-    /// Records the columns in the table's properties first, so that every process's refreshes keep them up.
+    /// Records the columns in the table's properties first, so that every process's refreshes keep
+    /// them up.
     async fn analyze_stored(
         &self,
         name: &TableName,

@@ -1,13 +1,19 @@
 //! Runs statements.
+//!
+//! `parse` turns the text into an `Action`, and each other module runs one kind of them.
 
 mod call;
+mod create_table;
 mod ddl;
+mod describe;
 mod insert;
-mod insert_parts;
 mod insert_rows;
 mod maintain;
+mod other_engines;
+mod parse;
 mod partition;
 mod prepared;
+mod procedures;
 mod query;
 mod set;
 mod show;
@@ -19,14 +25,17 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::config::CatalogOptions;
+use datafusion::execution::SessionState;
 use datafusion::prelude::{DataFrame, SessionContext};
-use mct_common::error::Result;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use mct_common::error::{Result, bail};
 use mct_common::statement::ReadOnly;
 use mct_hive::Statement;
 use mct_hive::command::Command;
-use mct_hive::parse::Parser;
 use parking_lot::Mutex;
 
+use self::parse::Action;
 use self::prepared::Prepared;
 use crate::catalog::Catalog;
 
@@ -41,29 +50,16 @@ pub enum Output {
     Done,
 }
 
+/// All that lasts from one statement of a session to the next.
 pub(crate) struct Runner {
     pub session: SessionContext,
     pub catalog: Arc<Catalog>,
+    /// What `${hivevar:name}` stands for.
     pub variables: Mutex<HashMap<String, String>>,
-    pub prepared: Mutex<HashMap<String, Prepared>>,
-    /// The session's parallelism when the library was installed, which a worker limit can only lower.
+    pub prepared: Mutex<HashMap<String, Arc<Prepared>>>,
+    /// The session's parallelism when the library was installed, which a worker limit can only
+    /// lower.
     pub parallelism: usize,
-}
-
-/// Whether a read-only session takes a command. DataFusion's own statements are judged once they are planned.
-fn may_be_read_only(command: &Command) -> bool {
-    matches!(
-        command,
-        Command::Other
-            | Command::Use { .. }
-            | Command::Set { .. }
-            | Command::ShowTables { .. }
-            | Command::ShowSchemas { .. }
-            | Command::ShowPartitions(..)
-            | Command::ShowCreate(_)
-            | Command::ShowProperties(_)
-            | Command::Describe { .. }
-    )
 }
 
 impl Runner {
@@ -84,10 +80,11 @@ impl Runner {
     }
 
     /// The session for one statement.
-    fn state(&self) -> Result<datafusion::execution::SessionState> {
+    fn state(&self) -> Result<SessionState> {
         crate::rules::for_statement(self.session.state())
     }
 
+    /// The default catalog and schema, which USE changes.
     pub fn current(&self) -> CatalogOptions {
         self.session
             .state_ref()
@@ -107,46 +104,36 @@ impl Runner {
 
     /// Each arm is boxed, or this future would be as large as all of them together.
     async fn run_text(&self, text: &str) -> Result<Output> {
-        use futures::FutureExt;
-        let done = |outcome: Result<()>| outcome.map(|()| Output::Done);
-        let command = Parser::new(text, &self.current()).command()?;
-        if self.catalog.is_read_only && !may_be_read_only(&command) {
+        let state = self.state()?;
+        let action = Action::parse(text, &state)?;
+        if self.catalog.is_read_only && !action.may_be_read_only() {
             return Err(ReadOnly::refusal());
         }
-        let running = match command {
-            Command::Other => self.query_or_insert(text).boxed(),
-            Command::Call => self.call(text).boxed(),
-            Command::CreateTable(create) => self.create_table(*create, text).boxed(),
-            Command::CreateView {
-                name,
-                column_names,
-                comment,
-                query,
-                if_not_exists,
-                or_replace,
-            } => self
-                .create_view(
-                    name,
-                    self.view(&text[query..], column_names, comment),
-                    if_not_exists,
-                    or_replace,
-                )
-                .map(done)
-                .boxed(),
+        let running = match action {
+            Action::Query(parsed) => self.query(state, parsed).boxed(),
+            Action::Insert(inserts) => self.insert(state, inserts).boxed(),
+            Action::Call(parsed) => self.call(state, parsed).boxed(),
+            Action::CreateTable(create, query) => self.create_table(state, *create, query).boxed(),
+            Action::Command(command) => self.run_command(state, command, text)?,
+        };
+        running.await
+    }
+
+    fn run_command<'a>(
+        &'a self,
+        state: SessionState,
+        command: Command,
+        text: &'a str,
+    ) -> Result<BoxFuture<'a, Result<Output>>> {
+        let done = |outcome: Result<()>| outcome.map(|()| Output::Done);
+        Ok(match command {
+            Command::CreateView(create) => self.create_view(create).map(done).boxed(),
             Command::CreateSchema {
                 name,
                 if_not_exists,
             } => self.create_schema(name, if_not_exists).map(done).boxed(),
-            Command::Drop {
-                name,
-                is_view,
-                if_exists,
-            } => self.drop_table(name, is_view, if_exists).map(done).boxed(),
-            Command::DropSchema {
-                name,
-                if_exists,
-                cascade,
-            } => self.drop_schema(name, if_exists, cascade).map(done).boxed(),
+            Command::Drop(drop) => self.drop_table(drop).map(done).boxed(),
+            Command::DropSchema(drop) => self.drop_schema(drop).map(done).boxed(),
             Command::Alter(name, alteration) => self.alter(name, alteration).map(done).boxed(),
             Command::Rename { from, to } => self.rename(from, to).map(done).boxed(),
             Command::Refresh(name, partition) => self
@@ -156,7 +143,13 @@ impl Runner {
             Command::Repair(name, partition) => self.repair(name, partition).boxed(),
             Command::Analyze(name, columns) => self.analyze(name, columns).boxed(),
             Command::Use { project, schema } => self.use_schema(project, schema).map(done).boxed(),
-            Command::Set { key, value } => self.set(key, value, text).boxed(),
+            Command::Set { key, value: None } => {
+                std::future::ready(self.show_setting(&state, &key)).boxed()
+            }
+            Command::Set {
+                key,
+                value: Some(value),
+            } => self.set(state, key, value, text).boxed(),
             Command::ShowTables { schema, pattern } => self.show_tables(schema, pattern).boxed(),
             Command::ShowSchemas { project, pattern } => {
                 self.show_schemas(project, pattern).boxed()
@@ -166,8 +159,10 @@ impl Runner {
             }
             Command::ShowCreate(name) => self.show_create(name).boxed(),
             Command::ShowProperties(name) => self.show_properties(name).boxed(),
-            Command::Describe { name, formatted } => self.describe(name, formatted).boxed(),
-        };
-        running.await
+            Command::Describe(name, detail) => self.describe(name, detail).boxed(),
+            Command::CreateTable(_) | Command::Call | Command::Other => {
+                bail!(Internal, "a statement with a query was only partly parsed")
+            }
+        })
     }
 }

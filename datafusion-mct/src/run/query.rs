@@ -1,180 +1,141 @@
 //! Runs DataFusion's own statements.
 
+use std::sync::Arc;
+
 use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::arrow::compute::concat_batches;
-use datafusion::arrow::datatypes::Field;
-use datafusion::common::TableReference;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{LogicalPlan, Statement};
-use datafusion::prelude::DataFrame;
-use datafusion::sql::sqlparser::ast::Query;
 use itertools::Itertools;
-use mct_common::error::{Error, Result, bail};
+use mct_common::error::{Error, ErrorKind, Result, bail};
 use mct_common::name::TableName;
 use mct_common::statement::ReadOnly;
-use mct_planner::cte::{Decision, analyzed};
-use mct_planner::query::{self, Planned, Tokens};
+use mct_planner::on_large_stack;
+use mct_planner::query::{Decision, MissingTable, Parsed, Planned, Purpose, missing_table};
 
 use super::{Output, Runner};
+use crate::catalog::plan_query;
 use crate::rows::Rows;
 
+/// It states a fact about the application's threads. A wrong value would let a statement abort the
+/// process.
+const STACK_SETTING: &str = "mct.stack_bytes";
+
 impl Runner {
-    pub(super) async fn query_or_insert(&self, text: &str) -> Result<Output> {
-        let state = self.state()?;
-        let tokens = query::tokenize(text, &state)?;
-        match self.inserts(text, &tokens)? {
-            Some(_) if self.catalog.is_read_only => Err(ReadOnly::refusal()),
-            Some(inserts) => self.insert(&inserts).await,
-            None => self.query(state, &tokens).await,
+    pub(super) async fn query(&self, state: SessionState, parsed: Parsed) -> Result<Output> {
+        let planned = self.plan(state, &parsed, Purpose::Statement).await?;
+        match planned.plan {
+            LogicalPlan::Statement(Statement::Execute(execute)) => self.execute(execute).await,
+            LogicalPlan::Statement(Statement::Prepare(prepare)) => {
+                self.prepare(prepare, parsed).await
+            }
+            _ => self.run_planned(planned).await,
         }
     }
 
-    pub(super) async fn query(&self, state: SessionState, tokens: &Tokens) -> Result<Output> {
-        let Planned {
-            state,
-            plan,
-            decisions,
-        } = match self.plan(state, tokens, &|_| {}).await? {
-            Planned {
-                plan: LogicalPlan::Statement(Statement::Execute(execute)),
-                ..
-            } => self.plan_execute(execute).await?,
-            planned => planned,
-        };
-        Ok(match plan {
-            LogicalPlan::Explain(_) | LogicalPlan::Analyze(_) if !decisions.is_empty() => self
-                .rows(with_decisions(
-                    DataFrame::new(state, plan).collect().await?,
-                    &decisions,
-                )?)?,
-            LogicalPlan::Ddl(_) if self.catalog.is_read_only => return Err(ReadOnly::refusal()),
+    /// Runs a plan to its end, unless it is a query, which runs when its rows are read.
+    pub(super) async fn run_planned(&self, mut planned: Planned) -> Result<Output> {
+        match &planned.plan {
+            LogicalPlan::Explain(_) | LogicalPlan::Analyze(_) if !planned.decisions.is_empty() => {
+                let decisions = std::mem::take(&mut planned.decisions);
+                let explained = planned.into_frame().collect().await?;
+                self.rows(with_decisions(&explained, &decisions)?)
+            }
             LogicalPlan::Dml(_) | LogicalPlan::Copy(_) => {
-                let schema = std::sync::Arc::clone(plan.schema().inner());
-                Output::Summary(concat_batches(
-                    &schema,
-                    &DataFrame::new(state, plan).collect().await?,
-                )?)
+                let schema = Arc::clone(planned.plan.schema().inner());
+                let counts = planned.into_frame().collect().await?;
+                Ok(Output::Summary(concat_batches(&schema, &counts)?))
+            }
+            LogicalPlan::Ddl(_) if self.catalog.is_read_only => Err(ReadOnly::refusal()),
+            LogicalPlan::Statement(Statement::SetVariable(set))
+                if set.variable.eq_ignore_ascii_case(STACK_SETTING) =>
+            {
+                bail!(
+                    Invalid,
+                    "{STACK_SETTING} is the size of the threads' stacks, which only the application can set"
+                )
+            }
+            LogicalPlan::Statement(Statement::Deallocate(deallocate)) => {
+                self.prepared.lock().remove(&deallocate.name);
+                self.run_in_session(planned.plan).await
             }
             LogicalPlan::Ddl(_) | LogicalPlan::Statement(_) => {
-                let frame = self.session.execute_logical_plan(plan.clone()).await?;
-                // DataFusion hands back what it has no way to run, such as CREATE INDEX.
-                if matches!(
-                    frame.logical_plan(),
-                    LogicalPlan::Ddl(_) | LogicalPlan::Statement(_)
-                ) {
-                    bail!(Invalid, "{} is not supported", plan.display());
-                }
-                if let LogicalPlan::Statement(statement) = &plan {
-                    self.note_prepared(statement, tokens);
-                }
-                if frame.schema().fields().is_empty() {
-                    Output::Done
-                } else {
-                    Output::Rows(Box::new(frame))
-                }
+                self.run_in_session(planned.plan).await
             }
-            plan => Output::Rows(Box::new(DataFrame::new(state, plan))),
-        })
+            _ => Ok(Output::Rows(Box::new(planned.into_frame()))),
+        }
     }
 
-    /// Plans a query whose rows go into a table.
-    pub(super) async fn plan_source(
-        &self,
-        state: SessionState,
-        tokens: &Tokens,
-        targets: Option<&[&Field]>,
-    ) -> Result<(SessionState, LogicalPlan)> {
-        let Planned { state, plan, .. } = self
-            .plan(state, tokens, &|query| {
-                query::prepare_source(query, targets)
-            })
-            .await?;
-        let plan = analyzed(plan, &state)?;
-        Ok((state, plan))
+    /// Runs a statement that changes the application's session.
+    pub(super) async fn run_in_session(&self, plan: LogicalPlan) -> Result<Output> {
+        let frame = on_large_stack(self.session.execute_logical_plan(plan)).await?;
+        // DataFusion hands back what it has no way to run, such as CREATE INDEX.
+        if let plan @ (LogicalPlan::Ddl(_) | LogicalPlan::Statement(_)) = frame.logical_plan() {
+            bail!(Invalid, "{} is not supported", plan.display());
+        }
+        if frame.schema().fields().is_empty() {
+            return Ok(Output::Done);
+        }
+        Ok(Output::Rows(Box::new(frame)))
     }
 
     /// Plans again if a table is missing only because another process has just made its schema.
     pub(super) async fn plan(
         &self,
         state: SessionState,
-        tokens: &Tokens,
-        adjust: &(dyn Fn(&mut Query) + Sync),
+        parsed: &Parsed,
+        purpose: Purpose<'_>,
     ) -> Result<Planned> {
-        let error = match crate::catalog::plan_query(state, tokens, "", adjust).await {
-            Err(error) if missing_table(&error).is_some() => error,
+        let error = match plan_query(state.clone(), parsed, purpose).await {
+            Err(error) if error.kind() == ErrorKind::Invalid => error,
             outcome => return outcome,
         };
+        let Ok(Some(_)) = missing_table(&state, parsed).await else {
+            return Err(error);
+        };
         self.catalog.sync_tables().await?;
-        let error = match crate::catalog::plan_query(self.state()?, tokens, "", adjust).await {
-            Err(again) => {
-                if missing_table(&again).is_some() {
-                    again
-                } else {
-                    error
-                }
-            }
-            planned => return planned,
-        };
-        let name = TableName::resolve(
-            &missing_table(&error).unwrap_or_else(|| "".into()),
-            &self.current(),
-        );
-        let explained = self.catalog.schema(&name.schema).await.err();
-        let explained = if let Some(explained) = explained {
-            explained
-        } else {
-            self.catalog.not_found(&name).await
-        };
-        Err(error.position().into_iter().fold(explained, Error::at))
+        match missing_table(&state, parsed).await? {
+            Some(missing) => Err(self.explain_missing(&missing, &state).await),
+            None => plan_query(state, parsed, purpose).await,
+        }
     }
 
-    /// The tokens of the query that starts at an offset, keeping their places in the whole text.
-    pub(super) fn tokens_from(text: &str, start: usize, state: &SessionState) -> Result<Tokens> {
-        let blanked: String = text[..start]
-            .chars()
-            .map(|c| if c == '\n' { c } else { ' ' })
-            .collect();
-        query::tokenize(&(blanked + &text[start..]), state)
+    /// Says whether it is the table or its schema that doesn't exist.
+    async fn explain_missing(&self, missing: &MissingTable, state: &SessionState) -> Error {
+        let name = TableName::resolve(&missing.name, &state.config_options().catalog);
+        let error = match self.catalog.schema(&name.schema).await {
+            Ok(_) => self.catalog.not_found(&name).await,
+            Err(no_schema) => no_schema,
+        };
+        error.at(missing.position)
     }
 }
 
-/// DataFusion has no error of its own kind for this.
-fn missing_table(error: &Error) -> Option<TableReference> {
-    Some(TableReference::parse_str(
-        error
-            .to_string()
-            .strip_prefix("table '")?
-            .strip_suffix("' not found")?,
-    ))
+/// One row of an EXPLAIN.
+struct ExplainRow {
+    plan_type: String,
+    plan: String,
 }
 
-fn with_decisions(explained: Vec<RecordBatch>, decisions: &[Decision]) -> Result<RecordBatch> {
-    let cell = |batch: &RecordBatch, column: usize, row| {
-        batch
-            .column(column)
-            .as_string::<i32>()
-            .value(row)
-            .to_owned()
-    };
-    let mut rows = explained
-        .iter()
-        .flat_map(|batch| {
-            (0..batch.num_rows()).map(|row| (cell(batch, 0, row), cell(batch, 1, row)))
-        })
-        .collect_vec();
-    let line = |Decision {
-                    name,
-                    shared,
-                    reason,
-                }: &Decision| {
-        format!(
-            "{name}: {} ({reason})",
-            if *shared { "materialized" } else { "inlined" }
-        )
-    };
-    rows.push(("ctes".into(), decisions.iter().map(line).join("\n")));
+/// The rows of an EXPLAIN, and one more that says what became of each CTE.
+fn with_decisions(explained: &[RecordBatch], decisions: &[Decision]) -> Result<RecordBatch> {
+    let mut rows = Vec::new();
+    for batch in explained {
+        let types = batch.column(0).as_string::<i32>();
+        let plans = batch.column(1).as_string::<i32>();
+        for row in 0..batch.num_rows() {
+            rows.push(ExplainRow {
+                plan_type: types.value(row).into(),
+                plan: plans.value(row).into(),
+            });
+        }
+    }
+    rows.push(ExplainRow {
+        plan_type: "ctes".into(),
+        plan: decisions.iter().join("\n"),
+    });
     Rows::of(&rows)
-        .text("plan_type", |row| row.0.clone())
-        .text("plan", |row| row.1.clone())
+        .text("plan_type", |row| row.plan_type.clone())
+        .text("plan", |row| row.plan.clone())
         .finish()
 }

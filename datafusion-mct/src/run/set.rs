@@ -1,119 +1,79 @@
 //! SET and USE.
 
+use datafusion::execution::SessionState;
 use mct_common::error::{Result, bail, error, quoted};
 use mct_common::name::SchemaName;
 use mct_common::properties::{Properties, keys};
 use mct_common::secrets::{is_secret, refuse};
 use mct_common::settings::Settings;
+use mct_planner::query::tokenize;
 
+use super::other_engines::{is_of_other_engine, would_change_results};
 use super::{Output, Runner};
 use crate::rows::Rows;
 
-const OTHER_ENGINES: [&str; 6] = ["odps.", "hive.", "mapred.", "mapreduce.", "tez.", "spark."];
+/// The largest `odps.job.workers.limit` that is taken for a number of workers.
+const MAX_WORKERS: u64 = 1_000_000;
 
-/// Other engines' settings that change results, with the values under which they don't.
-const CHANGE_RESULTS: [(&str, &[&str]); 37] = [
-    (
-        "hive.exec.default.partition.name",
-        &["__hive_default_partition__"],
-    ),
-    ("hive.support.quoted.identifiers", &["column"]),
-    ("hive.variable.substitute", &["true"]),
-    ("hive.default.nulls.last", &["true"]),
-    ("hive.default.fileformat", &["parquet"]),
-    ("hive.local.time.zone", &["utc"]),
-    ("hive.lazysimple.extended_boolean_literal", &["true"]),
-    ("hive.mapred.supports.subdirectories", &["true"]),
-    ("hive.parquet.timestamp.skip.conversion", &["true"]),
-    ("hive.exec.dynamic.partition", &["true"]),
-    ("mapred.input.dir.recursive", &["true"]),
-    (
-        "mapreduce.input.fileinputformat.input.dir.recursive",
-        &["true"],
-    ),
-    ("odps.sql.timezone", &["utc", "etc/utc", "etc/gmt"]),
-    ("odps.sql.text.option.bad.row.skipping", &["rigid"]),
-    ("hive.exec.orc.skip.corrupt.data", &["false"]),
-    ("hive.parquet.date.proleptic.gregorian.default", &["true"]),
-    ("hive.serialization.decode.binary.as.base64", &["true"]),
-    ("mapred.input.pathfilter.class", &[]),
-    ("mapreduce.input.pathfilter.class", &[]),
-    ("mapred.linerecordreader.maxlength", &["2147483647"]),
-    (
-        "mapreduce.input.linerecordreader.line.maxlength",
-        &["2147483647"],
-    ),
-    ("odps.sql.unstructured.file.pattern.black.list", &[]),
-    ("odps.sql.unstructured.file.pattern.white.list", &[]),
-    ("spark.hadoop.textinputformat.record.delimiter", &[]),
-    ("spark.hadoop.orc.force.positional.evolution", &["false"]),
-    ("spark.hadoop.parquet.column.index.access", &["false"]),
-    ("spark.sql.casesensitive", &["false"]),
-    ("spark.sql.files.ignorecorruptfiles", &["false"]),
-    (
-        "spark.sql.parquet.datetimerebasemodeinread",
-        &["corrected", "exception"],
-    ),
-    (
-        "spark.sql.parquet.int96rebasemodeinread",
-        &["corrected", "exception"],
-    ),
-    (
-        "spark.sql.legacy.parquet.datetimerebasemodeinread",
-        &["corrected", "exception"],
-    ),
-    (
-        "spark.sql.legacy.parquet.int96rebasemodeinread",
-        &["corrected", "exception"],
-    ),
-    ("spark.sql.parquet.fieldid.read.enabled", &["false"]),
-    ("spark.sql.parquet.int96timestampconversion", &["false"]),
-    ("odps.default.schema", &[]),
-    ("spark.sql.session.timezone", &["utc"]),
-    ("spark.sql.sources.partitionoverwritemode", &["dynamic"]),
-];
+/// Who a setting turned out to belong to.
+#[derive(PartialEq)]
+enum Owner {
+    /// We have applied it, or found that it has no effect.
+    Us,
+    /// It is DataFusion's to apply or refuse.
+    DataFusion,
+}
+
+/// The name of the variable that a key stands for, if it has a variable's prefix.
+fn variable_in(key: &str) -> Option<&str> {
+    key.strip_prefix("hivevar:")
+        .or(key.strip_prefix("hiveconf:"))
+}
+
+fn unquoted(value: &str) -> &str {
+    let inside = |quote| value.strip_prefix(quote)?.strip_suffix(quote);
+    inside('\'').or(inside('"')).unwrap_or(value)
+}
 
 impl Runner {
-    pub(super) async fn set(
-        &self,
-        key: String,
-        value: Option<String>,
-        text: &str,
-    ) -> Result<Output> {
-        let (lower, variable) = (
-            key.to_lowercase(),
-            key.strip_prefix("hivevar:")
-                .or(key.strip_prefix("hiveconf:")),
-        );
-        let Some(value) = value else {
-            let option = self
-                .state()?
-                .config_options()
-                .entries()
-                .into_iter()
+    /// SET with no value.
+    pub(super) fn show_setting(&self, state: &SessionState, key: &str) -> Result<Output> {
+        let mut value = self
+            .variables
+            .lock()
+            .get(variable_in(key).unwrap_or(key))
+            .cloned();
+        if value.is_none() {
+            let lower = key.to_lowercase();
+            let mut entries = state.config_options().entries().into_iter();
+            value = entries
                 .find(|entry| entry.key == lower)
                 .and_then(|entry| entry.value);
-            let found = [self
-                .variables
-                .lock()
-                .get(variable.unwrap_or(&key))
-                .cloned()
-                .or(option)];
-            return self.rows(
-                Rows::of(&found)
-                    .text("name", |_| key.clone())
-                    .text("value", Clone::clone)
-                    .finish()?,
-            );
-        };
-        if variable.is_none() {
-            let unquoted = ['\'', '"']
-                .iter()
-                .find_map(|&quote| value.strip_prefix(quote)?.strip_suffix(quote))
-                .unwrap_or(&value);
-            if !self.set_known(&lower, unquoted)? {
-                return self.query_or_insert(text).await;
-            }
+        }
+        let row = Rows::of(&[value])
+            .text("name", |_| key.to_owned())
+            .text("value", Clone::clone)
+            .finish()?;
+        self.rows(row)
+    }
+
+    /// A setting of ours is also a variable, as in Hive.
+    ///
+    /// A value is free text, so DataFusion's parser sees the statement only if the setting is its
+    /// own.
+    pub(super) async fn set(
+        &self,
+        state: SessionState,
+        key: String,
+        value: String,
+        text: &str,
+    ) -> Result<Output> {
+        let variable = variable_in(&key);
+        if variable.is_none()
+            && self.apply_setting(&key.to_lowercase(), unquoted(&value))? == Owner::DataFusion
+        {
+            let parsed = tokenize(text, &state)?.parse(&state)?;
+            return self.query(state, parsed).await;
         }
         self.variables
             .lock()
@@ -121,8 +81,7 @@ impl Runner {
         Ok(Output::Done)
     }
 
-    /// Returns false for a setting that is DataFusion's to judge.
-    fn set_known(&self, key: &str, value: &str) -> Result<bool> {
+    fn apply_setting(&self, key: &str, value: &str) -> Result<Owner> {
         let mut given = Properties::default();
         given.set(key, value);
         let state = self.session.state_ref();
@@ -137,7 +96,7 @@ impl Runner {
         match key {
             "odps.job.workers.limit" => {
                 options.execution.target_partitions = given
-                    .number(&[key], 1..=1_000_000)?
+                    .number(&[key], 1..=MAX_WORKERS)?
                     .map_or(1, |limit| self.parallelism.min(limit as usize));
             }
             "hive.optimize.cte.materialize.threshold" => {
@@ -158,17 +117,15 @@ impl Runner {
                     .choice(&[key], &[("error", "error"), ("truncate", "truncate")])?
                     .map(Into::into)
             }
-            _ if CHANGE_RESULTS.iter().any(|(name, harmless)| {
-                *name == key && !harmless.contains(&value.to_lowercase().as_str())
-            }) =>
-            {
+            _ if would_change_results(key, value) => {
                 bail!(
                     Invalid,
                     "{key} = {} would change results, and is not supported",
                     quoted(value)
                 );
             }
-            _ if OTHER_ENGINES.iter().any(|prefix| key.starts_with(prefix)) => {
+            _ if is_of_other_engine(key) => {
+                // The listener may use the session.
                 drop(state);
                 self.notice(format!(
                     "{key} only tunes another engine, and has no effect here"
@@ -180,7 +137,7 @@ impl Runner {
                 || !key.contains('.')
                 || options.entries().iter().any(|entry| entry.key == key) =>
             {
-                return Ok(false);
+                return Ok(Owner::DataFusion);
             }
             _ => bail!(
                 Invalid,
@@ -188,7 +145,7 @@ impl Runner {
                 quoted(key)
             ),
         }
-        Ok(true)
+        Ok(Owner::Us)
     }
 
     pub(super) async fn use_schema(&self, project: Option<String>, schema: String) -> Result<()> {
@@ -208,7 +165,8 @@ impl Runner {
         let state = self.session.state_ref();
         let mut state = state.write();
         let current = &mut state.config_mut().options_mut().catalog;
-        (current.default_catalog, current.default_schema) = (name.project, name.schema);
+        current.default_catalog = name.project;
+        current.default_schema = name.schema;
         Ok(())
     }
 }

@@ -23,13 +23,23 @@ use crate::error::Error;
 
 /// Where the application sets no limit, buffers spill once the pool holds this much.
 const UNLIMITED_POOL_SHARE: usize = 2 << 30;
+/// What a buffer keeps can't be evicted later, so buffers spill once one part in this many of a
+/// limited pool is in use. The rest is left to the operators that read them.
+const POOL_PARTS: usize = 4;
+/// Where the application sets no limit, our own sorts spill past this.
+const SORT_MEMORY: usize = 768 << 20;
+/// Each sort sets memory aside for its merge. Several run at once, so each gets one part in this
+/// many.
+const MERGE_PARTS: usize = 32;
 
 /// The batches of one stream, in order. The spill file goes when it is dropped.
 pub struct Buffer {
     batches: Vec<RecordBatch>,
+    /// The batches that came after those in memory.
     spilled: Option<(SpillManager, Arc<dyn SpillFile>)>,
     _memory: MemoryReservation,
     pub rows: usize,
+    /// The size of all batches in memory, spilled or not.
     pub bytes: usize,
 }
 
@@ -40,16 +50,15 @@ impl std::fmt::Debug for Buffer {
 }
 
 impl Buffer {
+    /// Reads a stream to its end. Once one batch has spilled all later ones do, to keep the order.
     pub async fn collect(
         mut input: SendableRecordBatchStream,
         context: &TaskContext,
     ) -> Result<Arc<Self>> {
         let pool = context.memory_pool();
-        // What is kept here can't be evicted later, so most of the pool is left to the operators that read it.
-        let share = if let MemoryLimit::Finite(limit) = pool.memory_limit() {
-            limit / 4
-        } else {
-            UNLIMITED_POOL_SHARE
+        let share = match pool.memory_limit() {
+            MemoryLimit::Finite(limit) => limit / POOL_PARTS,
+            _ => UNLIMITED_POOL_SHARE,
         };
         let memory = MemoryConsumer::new("mct buffer").register(pool);
         let manager = SpillManager::new(
@@ -57,28 +66,31 @@ impl Buffer {
             SpillMetrics::new(&ExecutionPlanMetricsSet::new(), 0),
             input.schema(),
         );
-        let (mut batches, mut file, mut rows, mut bytes) = (Vec::new(), None, 0, 0);
+        let try_reserve = |size: usize| {
+            size == 0 || (pool.reserved() + size <= share && memory.try_grow(size).is_ok())
+        };
+        let mut batches = Vec::new();
+        let mut file = None;
+        let mut rows = 0;
+        let mut bytes = 0;
         while let Some(batch) = input.try_next().await? {
             let size = get_record_batch_memory_size(&batch);
-            (rows, bytes) = (rows + batch.num_rows(), bytes + size);
-            if file.is_none()
-                && (size == 0 || (pool.reserved() + size <= share && memory.try_grow(size).is_ok()))
-            {
-                batches.push(batch);
-                continue;
+            rows += batch.num_rows();
+            bytes += size;
+            if file.is_none() && !try_reserve(size) {
+                file = Some(manager.create_in_progress_file("a buffer of rows")?);
             }
-            let file = if let Some(file) = &mut file {
-                file
-            } else {
-                file.insert(manager.create_in_progress_file("a buffer of rows")?)
-            };
-            file.append_batch(&batch)?;
+            match &mut file {
+                Some(file) => {
+                    file.append_batch(&batch)?;
+                }
+                None => batches.push(batch),
+            }
         }
-        let spilled = file
-            .map(|mut file| file.finish())
-            .transpose()?
-            .flatten()
-            .map(|file| (manager, file));
+        let spilled = match file {
+            Some(mut file) => file.finish()?.map(|file| (manager, file)),
+            None => None,
+        };
         Ok(Arc::new(Self {
             batches,
             spilled,
@@ -100,19 +112,20 @@ impl Buffer {
         Ok(in_parallel(inputs.into_iter().map(collect)).await?)
     }
 
+    /// The batches, in order. The spill file is opened only when its turn comes.
     pub fn stream(self: Arc<Self>) -> BoxStream<'static, Result<RecordBatch>> {
         let in_memory = stream::iter(self.batches.clone()).map(Ok);
-        let on_disk = async move {
-            match &self.spilled {
-                Some((manager, file)) => Ok::<_, datafusion::error::DataFusionError>(
-                    manager
-                        .read_spill_as_stream(Arc::clone(file), None)?
-                        .boxed(),
-                ),
-                None => Ok(stream::empty().boxed()),
-            }
-        };
-        in_memory.chain(stream::once(on_disk).try_flatten()).boxed()
+        let on_disk = stream::once(async move { self.spilled_batches() });
+        in_memory.chain(on_disk.try_flatten()).boxed()
+    }
+
+    fn spilled_batches(&self) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        match &self.spilled {
+            Some((manager, file)) => Ok(manager
+                .read_spill_as_stream(Arc::clone(file), None)?
+                .boxed()),
+            None => Ok(stream::empty().boxed()),
+        }
     }
 }
 
@@ -134,7 +147,6 @@ pub async fn in_parallel<T: Send + 'static>(
 
 /// A context in which our own sorts spill, even where the application sets no memory limit.
 pub fn bounded(context: &Arc<TaskContext>) -> Result<Arc<TaskContext>> {
-    const SORT_MEMORY: usize = 768 << 20;
     let mut runtime = context.runtime_env();
     let limit = if let MemoryLimit::Finite(limit) = runtime.memory_pool.memory_limit() {
         limit
@@ -146,7 +158,7 @@ pub fn bounded(context: &Arc<TaskContext>) -> Result<Arc<TaskContext>> {
     };
     let mut config = context.session_config().clone();
     let reserved = &mut config.options_mut().execution.sort_spill_reservation_bytes;
-    *reserved = (*reserved).min(limit / 32);
+    *reserved = (*reserved).min(limit / MERGE_PARTS);
     Ok(Arc::new(
         TaskContext::default()
             .with_session_config(config)

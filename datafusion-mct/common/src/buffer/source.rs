@@ -8,7 +8,7 @@ use datafusion::arrow::compute::filter_record_batch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::common::{Result, Statistics};
+use datafusion::common::{DataFusionError, Result, Statistics};
 use datafusion::datasource::source::{DataSource, DataSourceExec};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::projection::ProjectionExprs;
@@ -23,10 +23,13 @@ use crate::predicates::true_rows;
 
 /// Buffers that may not have been filled yet.
 pub trait Contents: fmt::Debug + Send + Sync + 'static {
+    /// The buffers, once they are full.
     fn buffers(
         self: Arc<Self>,
         context: Arc<TaskContext>,
     ) -> BoxFuture<'static, Result<Vec<Arc<Buffer>>>>;
+
+    /// Writes what EXPLAIN shows of them.
     fn describe(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result;
 }
 
@@ -47,6 +50,7 @@ impl Contents for Vec<Arc<Buffer>> {
     }
 }
 
+/// A scan of buffers. Each partition reads every so many of them.
 #[derive(Debug)]
 pub struct BufferSource {
     pub contents: Arc<dyn Contents>,
@@ -70,9 +74,9 @@ impl BufferSource {
         let projection = projection
             .cloned()
             .unwrap_or_else(|| (0..schema.fields().len()).collect());
-        let bytes = buffers.iter().map(|buffer| buffer.bytes).sum::<usize>()
-            / schema.fields().len().max(1)
-            * projection.len();
+        // Columns are taken to be of equal size.
+        let all_bytes: usize = buffers.iter().map(|buffer| buffer.bytes).sum();
+        let bytes = all_bytes / schema.fields().len().max(1) * projection.len();
         let schema = Arc::new(schema.project(&projection)?);
         let rows = Precision::Exact(buffers.iter().map(|buffer| buffer.rows).sum());
         let statistics = Arc::new(
@@ -92,7 +96,7 @@ impl BufferSource {
     }
 }
 
-/// A hint that fails on the batch is passed over.
+/// The rows that pass the hints. A hint that can't be evaluated on this batch is ignored.
 fn passing(mut batch: RecordBatch, hints: &[Arc<dyn PhysicalExpr>]) -> Result<RecordBatch> {
     for hint in hints {
         if let Some(keep) = true_rows(hint, &batch) {
@@ -108,25 +112,16 @@ impl DataSource for BufferSource {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let (contents, partitions, projection) = (
-            Arc::clone(&self.contents),
-            self.partitions,
-            self.projection.clone(),
-        );
-        let ours = async move {
-            let buffers: Vec<_> = contents
-                .buffers(context)
-                .await?
-                .into_iter()
-                .skip(partition)
-                .step_by(partitions)
-                .collect();
-            Ok::<_, datafusion::error::DataFusionError>(
-                stream::iter(buffers).flat_map(Buffer::stream),
-            )
+        let contents = Arc::clone(&self.contents);
+        let partitions = self.partitions;
+        let of_partition = async move {
+            let buffers = contents.buffers(context).await?;
+            let buffers = buffers.into_iter().skip(partition).step_by(partitions);
+            Ok::<_, DataFusionError>(stream::iter(buffers).flat_map(Buffer::stream))
         };
+        let projection = self.projection.clone();
         let hints = self.hints.clone();
-        let batches = stream::once(ours)
+        let batches = stream::once(of_partition)
             .try_flatten()
             .map(move |batch| passing(batch?.project(&projection)?, &hints));
         Ok(Box::pin(RecordBatchStreamAdapter::new(

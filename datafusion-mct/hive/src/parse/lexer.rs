@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Kind {
+pub(crate) enum Kind {
     /// A name, a keyword or a number.
     Word,
     Backticked,
@@ -20,39 +20,48 @@ pub enum Kind {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Token<'a> {
+pub(crate) struct Token<'a> {
     pub kind: Kind,
+    /// As it is written, quotes included.
     pub raw: &'a str,
     pub span: Range<usize>,
 }
 
 impl Token<'_> {
+    /// Whether it is this keyword, in any case.
     pub fn is(&self, keyword: &str) -> bool {
         self.kind == Kind::Word && self.raw.eq_ignore_ascii_case(keyword)
     }
 
     /// What a quoted token stands for, with Hive's escapes.
     pub fn unquoted(&self) -> String {
-        let (quote, inner) = (&self.raw[..1], &self.raw[1..self.raw.len() - 1]);
+        let quote = &self.raw[..1];
+        let inner = &self.raw[1..self.raw.len() - 1];
         if self.kind == Kind::Backticked {
             return inner.replace("``", "`");
         }
-        let (mut text, mut rest) = (String::new(), inner);
-        while let Some(c) = rest.chars().next() {
-            let (meant, length) = match c {
-                '\\' => escape(&rest[1..], &mut text),
-                _ if rest.starts_with(quote) => (c, 2),
-                _ => (c, c.len_utf8()),
+        let mut text = String::new();
+        let mut rest = inner;
+        while let Some(next) = rest.chars().next() {
+            let length = if next == '\\' {
+                1 + push_escaped(&rest[1..], &mut text)
+            } else {
+                text.push(next);
+                // A quote stands for itself by being doubled.
+                if rest.starts_with(quote) {
+                    2
+                } else {
+                    next.len_utf8()
+                }
             };
-            text.push(meant);
             rest = rest.get(length..).unwrap_or("");
         }
         text
     }
 }
 
-/// The character that the text after a backslash stands for, and the length of both.
-fn escape(rest: &str, text: &mut String) -> (char, usize) {
+/// Adds what the text after a backslash stands for, and returns how many of its bytes that took.
+fn push_escaped(rest: &str, text: &mut String) -> usize {
     let code = |digits: Range<usize>, radix| {
         let digits = rest
             .get(digits)
@@ -60,43 +69,52 @@ fn escape(rest: &str, text: &mut String) -> (char, usize) {
         char::from_u32(u32::from_str_radix(digits, radix).ok()?)
     };
     let Some(first) = rest.chars().next() else {
-        return ('\\', 1);
+        text.push('\\');
+        return 0;
     };
-    match (first, code(0..3, 8), code(1..5, 16)) {
-        ('0'..='3', Some(octal), _) => (octal, 4),
-        ('u', _, Some(unicode)) => (unicode, 6),
-        ('0', ..) => ('\0', 2),
-        ('b', ..) => ('\u{8}', 2),
-        ('n', ..) => ('\n', 2),
-        ('r', ..) => ('\r', 2),
-        ('t', ..) => ('\t', 2),
-        ('Z', ..) => ('\u{1a}', 2),
-        // Hive would drop this backslash, but '\N' can only mean the NULL marker.
-        ('N' | '%' | '_', ..) => {
+    let (meant, length) = match first {
+        '0'..='3' if let Some(octal) = code(0..3, 8) => (octal, "001".len()),
+        'u' if let Some(unicode) = code(1..5, 16) => (unicode, "u0001".len()),
+        '0' => ('\0', 1),
+        'b' => ('\u{8}', 1),
+        'n' => ('\n', 1),
+        'r' => ('\r', 1),
+        't' => ('\t', 1),
+        'Z' => ('\u{1a}', 1),
+        // A pattern needs its backslash. Hive would drop that of '\N', which can only mean NULL.
+        'N' | '%' | '_' => {
             text.push('\\');
-            (first, 2)
+            (first, 1)
         }
-        (other, ..) => (other, 1 + other.len_utf8()),
-    }
+        other => (other, other.len_utf8()),
+    };
+    text.push(meant);
+    length
 }
 
+/// A place in a text. Clone it to look ahead, or to come back.
 #[derive(Debug, Clone)]
-pub struct Lexer<'a> {
+pub(crate) struct Lexer<'a> {
     pub text: &'a str,
+    /// The offset of what has not been read yet.
     pub at: usize,
     /// Whether a backslash keeps the quote after it from closing a string.
     pub escapes: bool,
 }
 
 impl<'a> Lexer<'a> {
-    pub fn new(text: &'a str, escapes: bool) -> Self {
-        Self {
+    /// A lexer for the statement that starts at an offset.
+    pub fn for_statement(text: &'a str, at: usize) -> Self {
+        let mut lexer = Self {
             text,
-            at: 0,
-            escapes,
-        }
+            at,
+            escapes: false,
+        };
+        lexer.escapes = lexer.starts_ddl();
+        lexer
     }
 
+    /// The next token, which may be a comment.
     pub fn next_or_comment(&mut self) -> Token<'a> {
         let rest =
             self.text[self.at..].trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
@@ -133,32 +151,35 @@ impl<'a> Lexer<'a> {
         }
     }
 
-    /// The next token of a SET's value, which is free text up to a semicolon, such as `/logs/*` or `O'Brien`.
+    /// The next token of a SET's value, which is free text up to a semicolon, such as `/logs/*` or
+    /// `O'Brien`.
     ///
-    /// A quote counts only where it starts a word and is closed. A comment must follow a space. Either hides a
-    /// semicolon only if it plainly is one: the comment's mark stands alone, and the closing quote starts no word.
+    /// - A comment must follow a space. If it holds a semicolon, a space must follow its mark too.
+    /// - A quote must start a word and be closed. If it holds a semicolon, it must end a word too.
+    ///
+    /// Any other comment mark or quote is an ordinary character.
     pub fn next_in_value(&mut self) -> Token<'a> {
         let token = self.next_or_comment();
         let before = self.text[..token.span.start]
             .chars()
             .next_back()
             .unwrap_or(' ');
-        let hides_end = token.raw.contains(';');
-        let counts = match token.kind {
+        let holds_semicolon = token.raw.contains(';');
+        let is_meant = match token.kind {
             Kind::Comment => {
                 before.is_whitespace()
-                    && (!hides_end || token.raw[2..].starts_with(char::is_whitespace))
+                    && (!holds_semicolon || token.raw[2..].starts_with(char::is_whitespace))
             }
             Kind::Text => {
                 let ends_at_word = self.text[token.span.end..].starts_with(char::is_alphanumeric);
                 !before.is_alphanumeric()
                     && token.raw.starts_with(['\'', '"'])
-                    && !(hides_end && ends_at_word)
+                    && !(holds_semicolon && ends_at_word)
             }
             Kind::Backticked | Kind::Unclosed => false,
             _ => true,
         };
-        if counts {
+        if is_meant {
             return token;
         }
         // Each of those tokens starts with an ASCII character.
@@ -171,6 +192,7 @@ impl<'a> Lexer<'a> {
         }
     }
 
+    /// The next token that is no comment.
     pub fn next(&mut self) -> Token<'a> {
         loop {
             let token = self.next_or_comment();
@@ -185,7 +207,7 @@ impl<'a> Lexer<'a> {
     }
 
     /// Whether the statement here takes Hive's escapes, up to any query in it.
-    pub fn starts_ddl(&self) -> bool {
+    fn starts_ddl(&self) -> bool {
         ["CREATE", "ALTER", "MSCK", "SHOW"]
             .iter()
             .any(|keyword| self.peek().is(keyword))
@@ -201,8 +223,10 @@ impl<'a> Lexer<'a> {
     }
 }
 
+/// The kind and length of a token whose opening quote is at `open`.
 fn quoted(text: &str, open: usize, escapes: bool, kind: Kind) -> (Kind, usize) {
-    let (bytes, mut at) = (text.as_bytes(), open + 1);
+    let bytes = text.as_bytes();
+    let mut at = open + 1;
     while let Some(&byte) = bytes.get(at) {
         let is_quote = byte == bytes[open];
         if is_quote && bytes.get(at + 1) != Some(&byte) {
@@ -220,11 +244,16 @@ fn quoted(text: &str, open: usize, escapes: bool, kind: Kind) -> (Kind, usize) {
 /// The line and column, both from 1, of an offset.
 pub fn position(text: &str, offset: usize) -> (usize, usize) {
     let before = &text[..offset];
-    (
-        1 + before.matches('\n').count(),
-        1 + before
-            .rsplit('\n')
-            .next()
-            .map_or(0, |line| line.chars().count()),
-    )
+    let line_start = before.rfind('\n').map_or(0, |newline| newline + 1);
+    let line = 1 + before.matches('\n').count();
+    let column = 1 + before[line_start..].chars().count();
+    (line, column)
+}
+
+/// The offset of a line and column, both from 1.
+pub fn offset_of(text: &str, line: usize, column: usize) -> usize {
+    let lines_before = text.split_inclusive('\n').take(line.saturating_sub(1));
+    let line_start: usize = lines_before.map(str::len).sum();
+    let chars_before = text[line_start..].chars().take(column.saturating_sub(1));
+    line_start + chars_before.map(char::len_utf8).sum::<usize>()
 }

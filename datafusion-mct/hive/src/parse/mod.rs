@@ -1,7 +1,13 @@
-//! Parses the statements that are ours.
+//! Parses the statements that are ours, by recursive descent.
+//!
+//! This file has the small steps that all of them share. A `take` method consumes what it names if
+//! that comes next, and says whether it did. An `expect` method fails if it doesn't.
 
+mod alter;
 mod create_table;
-pub mod lexer;
+mod insert;
+pub(crate) mod lexer;
+mod partition;
 pub mod serdes;
 mod statements;
 mod types;
@@ -11,21 +17,22 @@ use mct_common::error::{Error, Result, error, quoted};
 use mct_common::name::{SchemaName, TableName};
 use mct_common::properties::Properties;
 
-use self::lexer::{Kind, Lexer, Token, position};
-use super::command::{PartitionSpec, PartitionValue};
+use self::lexer::{Kind, Lexer, Token};
+pub use self::lexer::{offset_of, position};
 
+/// A parser of one statement.
 pub struct Parser<'a> {
     lexer: Lexer<'a>,
     current: &'a CatalogOptions,
+    /// Remarks on what was accepted and has no effect.
     notices: Vec<String>,
 }
 
 impl<'a> Parser<'a> {
+    /// `current` has the catalog and schema that names are resolved against.
     pub fn new(text: &'a str, current: &'a CatalogOptions) -> Self {
-        let mut lexer = Lexer::new(text, false);
-        lexer.escapes = lexer.starts_ddl();
         Self {
-            lexer,
+            lexer: Lexer::for_statement(text, 0),
             current,
             notices: Vec::new(),
         }
@@ -37,19 +44,13 @@ impl<'a> Parser<'a> {
     }
 
     fn expected<T>(&self, what: &str) -> Result<T> {
-        let found = match self.lexer.peek() {
-            Token {
-                kind: Kind::End, ..
-            } => "the end of the statement".into(),
-            Token {
-                kind: Kind::Unclosed,
-                ..
-            } => "a quote or comment that is never closed".into(),
+        let token = self.lexer.peek();
+        let found = match token.kind {
+            Kind::End => "the end of the statement".into(),
+            Kind::Unclosed => "a quote or comment that is never closed".into(),
             // It could be a secret.
-            Token {
-                kind: Kind::Text, ..
-            } => "a string".into(),
-            token => quoted(token.raw),
+            Kind::Text => "a string".into(),
+            _ => quoted(token.raw),
         };
         Err(self.here(error!(Invalid, "expected {what}, found {found}")))
     }
@@ -85,7 +86,11 @@ impl<'a> Parser<'a> {
     }
 
     fn take_symbol(&mut self, symbol: char) -> bool {
-        self.at_symbol(symbol) && self.lexer.next().kind != Kind::End
+        let found = self.at_symbol(symbol);
+        if found {
+            self.lexer.next();
+        }
+        found
     }
 
     fn expect_symbol(&mut self, symbol: char) -> Result<()> {
@@ -108,6 +113,7 @@ impl<'a> Parser<'a> {
         }
     }
 
+    /// A name, bare or quoted, in lower case.
     fn identifier(&mut self) -> Result<String> {
         let token = self.lexer.peek();
         let name = match token.kind {
@@ -125,7 +131,8 @@ impl<'a> Parser<'a> {
 
     /// Up to `most` names joined by dots. Hive prints `db.table` within one pair of backticks.
     fn dotted(&mut self, most: usize) -> Result<Vec<String>> {
-        let (start, mut parts) = (self.lexer.clone(), Vec::new());
+        let start = self.lexer.clone();
+        let mut parts = Vec::new();
         loop {
             let splits = self.lexer.peek().kind == Kind::Backticked;
             parts.extend(
@@ -145,13 +152,12 @@ impl<'a> Parser<'a> {
 
     fn table_name(&mut self) -> Result<TableName> {
         let mut parts = self.dotted(3)?;
-        let (table, schema, project) = (parts.pop().unwrap_or_default(), parts.pop(), parts.pop());
-        Ok(SchemaName::resolve(
-            project.as_deref(),
-            schema.as_deref().unwrap_or(&self.current.default_schema),
-            self.current,
-        )
-        .table(&table))
+        let table = parts.pop().unwrap_or_default();
+        let schema = parts
+            .pop()
+            .unwrap_or_else(|| self.current.default_schema.clone());
+        let project = parts.pop();
+        Ok(SchemaName::resolve(project.as_deref(), &schema, self.current).table(&table))
     }
 
     fn schema_name(&mut self) -> Result<SchemaName> {
@@ -170,11 +176,12 @@ impl<'a> Parser<'a> {
             return self.expected("a string in quotes");
         }
         self.lexer.next();
-        Ok(if self.lexer.escapes {
-            token.unquoted()
-        } else {
-            token.raw[1..token.raw.len() - 1].replace(&token.raw[..1].repeat(2), &token.raw[..1])
-        })
+        if self.lexer.escapes {
+            return Ok(token.unquoted());
+        }
+        let quote = &token.raw[..1];
+        let inner = &token.raw[1..token.raw.len() - 1];
+        Ok(inner.replace(&quote.repeat(2), quote))
     }
 
     /// A string, or a bare word or number with no space in it.
@@ -192,19 +199,12 @@ impl<'a> Parser<'a> {
     }
 
     fn number(&mut self, what: &str, range: std::ops::RangeInclusive<u32>) -> Result<u32> {
-        match self
-            .lexer
-            .peek()
-            .raw
-            .parse()
-            .ok()
-            .filter(|number| range.contains(number))
-        {
-            Some(number) => {
+        match self.lexer.peek().raw.parse() {
+            Ok(number) if range.contains(&number) => {
                 self.lexer.next();
                 Ok(number)
             }
-            None => self.expected(&format!("{what} from {} to {}", range.start(), range.end())),
+            _ => self.expected(&format!("{what} from {} to {}", range.start(), range.end())),
         }
     }
 
@@ -221,6 +221,7 @@ impl<'a> Parser<'a> {
         Ok(items)
     }
 
+    /// `(key = value, ..)`. DataFusion's OPTIONS has no `=`.
     fn pairs(&mut self) -> Result<Vec<(String, String)>> {
         self.list(|parser| {
             let key = parser.value()?;
@@ -231,73 +232,13 @@ impl<'a> Parser<'a> {
 
     fn properties(&mut self) -> Result<Properties> {
         let mut properties = Properties::default();
-        self.pairs()?
-            .into_iter()
-            .for_each(|(key, value)| properties.set(key.trim(), value));
+        for (key, value) in self.pairs()? {
+            properties.set(key.trim(), value);
+        }
         Ok(properties)
     }
 
-    /// Empty if there is no PARTITION here.
-    fn partition_spec(&mut self) -> Result<PartitionSpec> {
-        if !self.take("PARTITION") {
-            return Ok(Vec::new());
-        }
-        self.list(|parser| {
-            let key = parser.identifier()?;
-            Ok((
-                key,
-                if parser.take_symbol('=') {
-                    parser.partition_value()?
-                } else {
-                    PartitionValue::Dynamic
-                },
-            ))
-        })
+    fn comment(&mut self) -> Result<Option<String>> {
+        self.take("COMMENT").then(|| self.string()).transpose()
     }
-
-    fn partition_value(&mut self) -> Result<PartitionValue> {
-        let start = self.lexer.clone();
-        let is_whole = |parser: &Self| parser.at_symbol(',') || parser.at_symbol(')');
-        if self.take("NULL") && is_whole(self) {
-            return Ok(PartitionValue::Null);
-        }
-        self.lexer = start.clone();
-        self.take_any(&["DATE", "TIMESTAMP", "DATETIME"]);
-        let is_quoted = self.lexer.peek().kind == Kind::Text;
-        if let Ok(text) = self.value()
-            && is_whole(self)
-            && (is_quoted || is_bare_literal(&text))
-        {
-            return Ok(PartitionValue::Text(text));
-        }
-        self.lexer = start.clone();
-        let mut depth = 0;
-        while depth > 0 || !is_whole(self) {
-            match self.lexer.next().kind {
-                Kind::Symbol('(' | '[') => depth += 1,
-                Kind::Symbol(')' | ']') => depth -= 1,
-                Kind::End => return self.expected("')'"),
-                _ => {}
-            }
-        }
-        let text = self.lexer.text[start.at..self.lexer.at].trim();
-        if is_digits_with(text, &['-', '.', '/']) {
-            self.lexer = start;
-            return self.expected("a date in quotes, or a division with spaces around its /");
-        }
-        Ok(PartitionValue::Expression(text.into()))
-    }
-}
-
-/// A number, whose leading zeros a STRING key keeps, or a period such as `2024-01`, which is no subtraction.
-fn is_bare_literal(text: &str) -> bool {
-    let is_number = text.parse::<f64>().is_ok() && text.ends_with(|c: char| c.is_ascii_digit());
-    is_number || is_digits_with(text, &['-', '.'])
-}
-
-fn is_digits_with(text: &str, marks: &[char]) -> bool {
-    text.starts_with(|c: char| c.is_ascii_digit())
-        && text
-            .chars()
-            .all(|c| c.is_ascii_digit() || marks.contains(&c))
 }

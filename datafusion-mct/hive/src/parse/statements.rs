@@ -2,13 +2,13 @@
 
 use mct_common::error::{Result, bail};
 use mct_common::name::SchemaName;
-use mct_common::properties::Properties;
 
 use super::Parser;
 use super::lexer::Kind;
-use crate::command::{Alteration, Command, InsertHead};
+use crate::command::{Command, CreateView, Detail, DropSchema, DropTable};
 
 impl Parser<'_> {
+    /// Parses the statement, or says that it is DataFusion's.
     pub fn command(mut self) -> Result<Command> {
         let command = match self.lexer.next().raw.to_uppercase().as_str() {
             "CREATE" => return self.create(),
@@ -17,7 +17,8 @@ impl Parser<'_> {
             "MSCK" => {
                 self.take("REPAIR");
                 self.expect("TABLE")?;
-                let (name, partition) = (self.table_name()?, self.partition_spec()?);
+                let name = self.table_name()?;
+                let partition = self.partition_spec()?;
                 self.take_any(&["SYNC PARTITIONS", "ADD PARTITIONS", "DROP PARTITIONS"]);
                 Command::Repair(name, partition)
             }
@@ -33,11 +34,12 @@ impl Parser<'_> {
             "SET" => return Ok(self.set()),
             "SHOW" => self.show()?,
             "DESCRIBE" | "DESC" if !self.lexer.starts_query() => {
-                let formatted = self.take_any(&["FORMATTED", "EXTENDED"]);
-                Command::Describe {
-                    name: self.table_name()?,
-                    formatted,
-                }
+                let detail = if self.take_any(&["FORMATTED", "EXTENDED"]) {
+                    Detail::Formatted
+                } else {
+                    Detail::Columns
+                };
+                Command::Describe(self.table_name()?, detail)
             }
             "CALL" => return Ok(Command::Call),
             "START" | "BEGIN" | "COMMIT" | "END" | "ROLLBACK" | "ABORT" | "SAVEPOINT"
@@ -57,7 +59,8 @@ impl Parser<'_> {
 
     fn create(mut self) -> Result<Command> {
         let or_replace = self.take("OR REPLACE");
-        let (temporary, external) = (self.take_any(&["TEMPORARY", "TEMP"]), self.take("EXTERNAL"));
+        let temporary = self.take_any(&["TEMPORARY", "TEMP"]);
+        let external = self.take("EXTERNAL");
         if self.lexer.peek().is("TRANSACTIONAL") {
             return self.unsupported("a transactional (ACID) table");
         }
@@ -75,35 +78,51 @@ impl Parser<'_> {
             return self.unsupported("a temporary view (use a CTE or a temporary table)");
         }
         if self.take("VIEW") {
-            let (if_not_exists, name) = (self.take("IF NOT EXISTS"), self.table_name()?);
-            let column = |parser: &mut Self| Ok((parser.identifier()?, parser.comment()?).0);
-            let column_names = if self.at_symbol('(') {
-                self.list(column)?
-            } else {
-                Vec::new()
-            };
-            let comment = self.comment()?;
-            if self.take("TBLPROPERTIES") {
-                self.properties()?;
-            }
-            self.expect("AS")?;
-            return Ok(Command::CreateView {
-                name,
-                column_names,
-                comment,
-                query: self.query_start()?,
-                if_not_exists,
+            return Ok(Command::CreateView(CreateView {
                 or_replace,
-            });
+                ..self.create_view()?
+            }));
         }
-        if !self.take_any(&["SCHEMA", "DATABASE"]) {
-            return if external {
-                self.expected("TABLE")
-            } else {
-                Ok(Command::Other)
-            };
+        if self.take_any(&["SCHEMA", "DATABASE"]) {
+            return self.create_schema();
         }
-        let (if_not_exists, name) = (self.take("IF NOT EXISTS"), self.schema_name()?);
+        if external {
+            return self.expected("TABLE");
+        }
+        Ok(Command::Other)
+    }
+
+    /// Comments on columns and the view's properties are read and dropped.
+    fn create_view(&mut self) -> Result<CreateView> {
+        let if_not_exists = self.take("IF NOT EXISTS");
+        let name = self.table_name()?;
+        let mut column_names = Vec::new();
+        if self.at_symbol('(') {
+            column_names = self.list(|parser| {
+                let name = parser.identifier()?;
+                parser.comment()?;
+                Ok(name)
+            })?;
+        }
+        let comment = self.comment()?;
+        if self.take("TBLPROPERTIES") {
+            self.properties()?;
+        }
+        self.expect("AS")?;
+        Ok(CreateView {
+            name,
+            column_names,
+            comment,
+            query: self.lexer.text[self.query_start()?..].into(),
+            if_not_exists,
+            or_replace: false,
+        })
+    }
+
+    /// The schema's comment and properties are read and dropped.
+    fn create_schema(&mut self) -> Result<Command> {
+        let if_not_exists = self.take("IF NOT EXISTS");
+        let name = self.schema_name()?;
         self.comment()?;
         if self.lexer.peek().is("LOCATION") {
             return self.unsupported("a schema's own LOCATION");
@@ -117,95 +136,25 @@ impl Parser<'_> {
         })
     }
 
-    fn comment(&mut self) -> Result<Option<String>> {
-        self.take("COMMENT").then(|| self.string()).transpose()
-    }
-
     fn drop(&mut self) -> Result<Command> {
         let is_view = self.take("VIEW");
         if is_view || self.take("TABLE") {
-            let command = Command::Drop {
+            let command = DropTable {
                 if_exists: self.take("IF EXISTS"),
                 name: self.table_name()?,
                 is_view,
             };
             self.take("PURGE");
-            return Ok(command);
+            return Ok(Command::Drop(command));
         }
         if !self.take_any(&["SCHEMA", "DATABASE"]) {
             return Ok(Command::Other);
         }
-        Ok(Command::DropSchema {
+        Ok(Command::DropSchema(DropSchema {
             if_exists: self.take("IF EXISTS"),
             name: self.schema_name()?,
             cascade: !self.take("RESTRICT") && self.take("CASCADE"),
-        })
-    }
-
-    fn alter(&mut self) -> Result<Command> {
-        let name = self.table_name()?;
-        let alteration = if self.take("REFRESH METADATA") {
-            return Ok(Command::Refresh(name, self.partition_spec()?));
-        } else if self.take("RECOVER PARTITIONS") {
-            return Ok(Command::Repair(name, Vec::new()));
-        } else if self.take("RENAME TO") {
-            let stays_in_schema = !self.lexer.text[self.lexer.at..].contains('.');
-            let to = self.table_name()?;
-            return Ok(Command::Rename {
-                to: if stays_in_schema {
-                    name.schema.table(&to.table)
-                } else {
-                    to
-                },
-                from: name,
-            });
-        } else if self.take("SET TBLPROPERTIES") {
-            Alteration::SetProperties(self.properties()?)
-        } else if self.take("SET SERDEPROPERTIES") {
-            Alteration::SetSerdeProperties(self.properties()?)
-        } else if self.take("SET COMMENT") {
-            let mut properties = Properties::default();
-            properties.set("comment", self.string()?);
-            Alteration::SetProperties(properties)
-        } else if self.take("UNSET TBLPROPERTIES") {
-            self.take("IF EXISTS");
-            Alteration::UnsetProperties(self.list(Self::value)?)
-        } else if self.take_any(&["ADD COLUMNS", "ADD COLUMN"]) {
-            let columns = if self.at_symbol('(') {
-                self.list(Self::column)?
-            } else {
-                vec![self.column()?]
-            };
-            self.take_any(&["CASCADE", "RESTRICT"]);
-            Alteration::AddColumns(columns)
-        } else if self.take_any(&["ADD IF NOT EXISTS", "ADD"]) && self.lexer.peek().is("PARTITION")
-        {
-            let mut specs = Vec::new();
-            while self.lexer.peek().is("PARTITION") {
-                specs.push(self.partition_spec()?);
-            }
-            if self.lexer.peek().is("LOCATION") {
-                return self.unsupported(
-                    "a partition with its own LOCATION (partitions are the key=value folders under the table's)",
-                );
-            }
-            return Ok(Command::Repair(
-                name,
-                if specs.len() == 1 {
-                    specs.remove(0)
-                } else {
-                    Vec::new()
-                },
-            ));
-        } else if !self.partition_spec()?.is_empty()
-            && self.take("SET")
-            && self.lexer.peek().is("LOCATION")
-        {
-            return self.unsupported("a partition with its own LOCATION");
-        } else {
-            return self.expected("REFRESH METADATA, SET TBLPROPERTIES, SET SERDEPROPERTIES, UNSET TBLPROPERTIES, ADD COLUMNS or RENAME TO");
-        };
-        Ok(Command::Alter(name, alteration))
+        }))
     }
 
     fn analyze(&mut self) -> Result<Command> {
@@ -229,14 +178,12 @@ impl Parser<'_> {
             columns.push(self.identifier()?);
             self.take_symbol(',');
         }
-        Ok(Command::Analyze(
-            name,
-            Some(if columns.is_empty() {
-                "*".into()
-            } else {
-                columns.join(",")
-            }),
-        ))
+        let list = if columns.is_empty() {
+            "*".into()
+        } else {
+            columns.join(",")
+        };
+        Ok(Command::Analyze(name, Some(list)))
     }
 
     /// Hive takes all the text after `=` as the value.
@@ -246,6 +193,7 @@ impl Parser<'_> {
             (key, Some(value.trim().to_owned()))
         });
         let key = key.trim();
+        // DataFusion has forms with no `=`, such as SET TIME ZONE.
         if key.is_empty() || key.contains(char::is_whitespace) {
             Command::Other
         } else {
@@ -284,52 +232,16 @@ impl Parser<'_> {
         } else if self.take("TBLPROPERTIES") {
             Command::ShowProperties(self.table_name()?)
         } else if self.take_any(&["COLUMNS IN", "COLUMNS FROM"]) {
-            Command::Describe {
-                name: self.table_name()?,
-                formatted: false,
-            }
+            Command::Describe(self.table_name()?, Detail::Columns)
         } else {
             Command::Other
         })
     }
 
+    /// `[LIKE] 'pattern'`, if it is there.
     fn pattern(&mut self) -> Result<Option<String>> {
         (self.take("LIKE") || self.lexer.peek().kind == Kind::Text)
             .then(|| self.string())
             .transpose()
-    }
-
-    /// Parses the head of the INSERT at `at`, and returns where its query starts.
-    pub fn insert_head(mut self, at: usize) -> Result<(InsertHead, usize)> {
-        self.lexer.at = at;
-        self.expect("INSERT")?;
-        let overwrite = self.take("OVERWRITE");
-        if !self.take("INTO") && !overwrite {
-            return self.expected("INTO or OVERWRITE");
-        }
-        if self.lexer.peek().is("DIRECTORY") || self.lexer.peek().is("LOCAL") {
-            return self
-                .unsupported("INSERT OVERWRITE DIRECTORY (create a table on it, or use COPY)");
-        }
-        self.take("TABLE");
-        let (table, mut partition, mut columns) =
-            (self.table_name()?, self.partition_spec()?, Vec::new());
-        if self.lexer.peek().is("IF") {
-            return self.unsupported("IF NOT EXISTS in an INSERT");
-        }
-        let mut ahead = self.lexer.clone();
-        if ahead.next().kind == Kind::Symbol('(') && !ahead.starts_query() {
-            columns = self.list(Self::identifier)?;
-            partition.extend(self.partition_spec()?);
-        }
-        Ok((
-            InsertHead {
-                table,
-                overwrite,
-                partition,
-                columns,
-            },
-            self.query_start()?,
-        ))
     }
 }

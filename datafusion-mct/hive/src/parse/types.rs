@@ -5,10 +5,16 @@ use mct_common::types::{Column, ColumnType, MAX_TYPE_DEPTH};
 
 use super::Parser;
 
+/// The most digits that a DECIMAL has.
+const MAX_PRECISION: u32 = 38;
+/// Hive's type for a DECIMAL with no arguments.
+const DEFAULT_DECIMAL: ColumnType = ColumnType::Decimal(10, 0);
+
 impl Parser<'_> {
+    /// A column's name, type and comment.
     pub(super) fn column(&mut self) -> Result<Column> {
         if self.lexer.peek().is("CONSTRAINT")
-            || self.clone_ahead().take_any(&["PRIMARY KEY", "FOREIGN KEY"])
+            || self.look_ahead().take_any(&["PRIMARY KEY", "FOREIGN KEY"])
         {
             return self.unsupported("a constraint");
         }
@@ -16,7 +22,8 @@ impl Parser<'_> {
         self.typed_column(&name, 0)
     }
 
-    fn clone_ahead(&self) -> Self {
+    /// A parser at the same place, which can be advanced and thrown away.
+    fn look_ahead(&self) -> Self {
         Self {
             lexer: self.lexer.clone(),
             current: self.current,
@@ -24,6 +31,7 @@ impl Parser<'_> {
         }
     }
 
+    /// What follows a column's name. `depth` counts the nested types that it lies within.
     pub(super) fn typed_column(&mut self, name: &str, depth: usize) -> Result<Column> {
         let mut column = Column::new(name, self.column_type(depth)?);
         loop {
@@ -61,17 +69,7 @@ impl Parser<'_> {
                 self.take("PRECISION");
                 T::Double
             }
-            "DECIMAL" | "NUMERIC" | "DEC" if self.take_symbol('(') => {
-                let precision = self.number("a precision", 1..=38)?;
-                let scale = if self.take_symbol(',') {
-                    self.number("a scale", 0..=precision)?
-                } else {
-                    0
-                };
-                self.expect_symbol(')')?;
-                T::Decimal(precision as u8, scale as i8)
-            }
-            "DECIMAL" | "NUMERIC" | "DEC" => T::Decimal(10, 0),
+            "DECIMAL" | "NUMERIC" | "DEC" => self.decimal()?,
             "STRING" | "TEXT" | "JSON" => T::String,
             "VARCHAR" => self
                 .argument("a length", 1..=u32::MAX)?
@@ -82,20 +80,7 @@ impl Parser<'_> {
             "BINARY" | "BYTEA" => T::Binary,
             "DATE" => T::Date,
             "DATETIME" => T::Datetime,
-            "TIMESTAMP" | "TIMESTAMP_NTZ" => {
-                let digits = self.argument("a precision", 0..=9)?;
-                if self.lexer.peek().is("WITH") {
-                    return self.unsupported(
-                        "a timestamp with a time zone (TIMESTAMP reads such files as UTC)",
-                    );
-                }
-                self.take("WITHOUT TIME ZONE");
-                match digits {
-                    Some(0..=3) => T::Datetime,
-                    Some(7..) => T::TimestampNanos,
-                    _ => T::Timestamp,
-                }
-            }
+            "TIMESTAMP" | "TIMESTAMP_NTZ" => self.timestamp()?,
             "ARRAY" => {
                 self.angled(|parser| Ok(T::Array(Box::new(parser.column_type(depth + 1)?))))?
             }
@@ -127,6 +112,36 @@ impl Parser<'_> {
         })
     }
 
+    /// What follows DECIMAL.
+    fn decimal(&mut self) -> Result<ColumnType> {
+        if !self.take_symbol('(') {
+            return Ok(DEFAULT_DECIMAL);
+        }
+        let precision = self.number("a precision", 1..=MAX_PRECISION)?;
+        let mut scale = 0;
+        if self.take_symbol(',') {
+            scale = self.number("a scale", 0..=precision)?;
+        }
+        self.expect_symbol(')')?;
+        Ok(ColumnType::Decimal(precision as u8, scale as i8))
+    }
+
+    /// What follows TIMESTAMP. Its digits after the second choose milli-, micro- or nanoseconds.
+    fn timestamp(&mut self) -> Result<ColumnType> {
+        let digits = self.argument("a precision", 0..=9)?;
+        if self.lexer.peek().is("WITH") {
+            return self
+                .unsupported("a timestamp with a time zone (TIMESTAMP reads such files as UTC)");
+        }
+        self.take("WITHOUT TIME ZONE");
+        Ok(match digits {
+            Some(0..=3) => ColumnType::Datetime,
+            None | Some(4..=6) => ColumnType::Timestamp,
+            Some(7..) => ColumnType::TimestampNanos,
+        })
+    }
+
+    /// A number in parentheses, if one is there.
     fn argument(
         &mut self,
         what: &str,
@@ -139,6 +154,7 @@ impl Parser<'_> {
         self.expect_symbol(')').map(|()| Some(number))
     }
 
+    /// A type between `<` and `>`.
     fn angled(
         &mut self,
         inside: impl FnOnce(&mut Self) -> Result<ColumnType>,

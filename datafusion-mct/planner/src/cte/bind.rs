@@ -1,343 +1,156 @@
-//! Plans each shared CTE for all its readers together, and fills it when the first of them runs.
+//! Plans each shared CTE for all its readers together, with the columns and rows that any of them
+//! wants.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
-use async_trait::async_trait;
-use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
-use datafusion::common::{Column, DFSchema, Result, ScalarValue};
-use datafusion::datasource::source::DataSourceExec;
-use datafusion::datasource::{provider_as_source, source_as_provider};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNodeRecursion};
+use datafusion::common::{Column, Result};
+use datafusion::datasource::provider_as_source;
+use datafusion::execution::SessionState;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::utils::{conjunction, disjunction, split_conjunction};
-use datafusion::logical_expr::{
-    Expr, LogicalPlan, LogicalPlanBuilder, Operator, TableProviderFilterPushDown, TableScan,
-    TableType, lit,
-};
-use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableScan};
+use datafusion::physical_plan::ExecutionPlan;
 use futures::future::BoxFuture;
 use itertools::Itertools;
-use mct_common::buffer::BufferSource;
-use mct_common::error::bail;
-use mct_common::predicates::is_pushable;
 
 use super::decide::is_volatile;
-use super::fill::{Fill, Reading, state_for_one_reader};
-
-/// Stands for a shared CTE in a logical plan.
-#[derive(Debug, Clone)]
-pub(super) struct SharedCte {
-    /// A CTE's body reads only those with lower ids.
-    id: u64,
-    name: String,
-    body: Arc<LogicalPlan>,
-    /// Set only while one physical plan is made, so each run of a `DataFrame` computes it afresh.
-    fill: Option<Arc<Fill>>,
-}
-
-impl SharedCte {
-    pub fn new(name: &str, body: LogicalPlan) -> Self {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        Self {
-            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
-            name: name.into(),
-            body: Arc::new(body),
-            fill: None,
-        }
-    }
-
-    fn read_by(plan: &LogicalPlan) -> Option<(&TableScan, Self)> {
-        let LogicalPlan::TableScan(scan) = plan else {
-            return None;
-        };
-        Some((
-            scan,
-            source_as_provider(&scan.source)
-                .ok()?
-                .downcast_ref::<Self>()?
-                .clone(),
-        ))
-    }
-
-    /// The kept columns for the rows that one reader wants. Those that it doesn't want are NULL.
-    fn for_one_reader(
-        &self,
-        kept: &[usize],
-        wanted: &[usize],
-        filters: &[Expr],
-    ) -> Result<LogicalPlan> {
-        let inline = |node: LogicalPlan| match Self::read_by(&node) {
-            Some((scan, inner)) if scan.projection.is_none() && !is_volatile(&inner.body) => {
-                LogicalPlanBuilder::from(inner.body)
-                    .alias(scan.table_name.clone())?
-                    .build()
-                    .map(Transformed::yes)
-            }
-            _ => Ok(Transformed::no(node)),
-        };
-        let mut body =
-            LogicalPlanBuilder::from(LogicalPlan::clone(&self.body).transform_down(inline)?.data);
-        if let Some(filter) = conjunction(filters.iter().cloned().map(unnormalize_col)) {
-            body = body.filter(filter)?;
-        }
-        let column = |at: &usize| {
-            let (relation, field) = self.body.schema().qualified_field(*at);
-            Ok(match wanted.contains(at) {
-                true => Expr::Column(Column::from((relation, field))),
-                false => lit(ScalarValue::try_from(field.data_type())?)
-                    .alias_qualified(relation.cloned(), field.name()),
-            })
-        };
-        body.project(kept.iter().map(column).collect::<Result<Vec<_>>>()?)?
-            .build()
-    }
-}
-
-/// The plan of a shared CTE, if the table stands for one.
-pub fn body_of_shared(table: &dyn TableProvider) -> Option<&LogicalPlan> {
-    table.downcast_ref::<SharedCte>().map(|cte| &*cte.body)
-}
-
-fn may_fail(filter: &Expr) -> bool {
-    let fails = |expr: &Expr| match expr {
-        Expr::Cast(_) | Expr::ScalarFunction(_) => true,
-        Expr::BinaryExpr(binary) => matches!(binary.op, Operator::Divide | Operator::Modulo),
-        _ => false,
-    };
-    filter.exists(|expr| Ok(fails(expr))).unwrap_or(true)
-}
-
-#[async_trait]
-impl TableProvider for SharedCte {
-    fn schema(&self) -> SchemaRef {
-        Arc::clone(self.body.schema().inner())
-    }
-
-    fn table_type(&self) -> TableType {
-        TableType::Temporary
-    }
-
-    fn supports_filters_pushdown(
-        &self,
-        filters: &[&Expr],
-    ) -> Result<Vec<TableProviderFilterPushDown>> {
-        let support = |filter: &&Expr| {
-            if is_pushable(filter) {
-                TableProviderFilterPushDown::Inexact
-            } else {
-                TableProviderFilterPushDown::Unsupported
-            }
-        };
-        Ok(filters.iter().map(support).collect())
-    }
-
-    async fn scan(
-        &self,
-        session: &dyn Session,
-        projection: Option<&Vec<usize>>,
-        filters: &[Expr],
-        _: Option<usize>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        let Some(fill) = &self.fill else {
-            bail!(
-                Invalid,
-                "the session's query planner was replaced after Mct was installed, so the CTE {} can't be shared",
-                self.name
-            )
-        };
-        let wanted = projection
-            .cloned()
-            .unwrap_or_else(|| (0..self.schema().fields().len()).collect());
-        let projection = wanted
-            .iter()
-            .map(|column| fill.columns.partition_point(|kept| kept < column))
-            .collect_vec();
-        let statistics =
-            StatisticsContext::new().compute(fill.plan.as_ref(), &StatisticsArgs::new())?;
-        let statistics = Arc::new(
-            Arc::unwrap_or_clone(statistics)
-                .to_inexact()
-                .project(Some(&projection)),
-        );
-        let (schema, partitions) = (
-            Arc::new(fill.plan.schema().project(&projection)?),
-            fill.plan.output_partitioning().partition_count(),
-        );
-        let (cte, kept, own_filters) = (self.clone(), fill.columns.clone(), filters.to_vec());
-        let alone = Arc::new(move || cte.for_one_reader(&kept, &wanted, &own_filters));
-        let contents = Arc::new(Reading::new(fill, alone));
-        // Inlined, some filters would have removed rows before another one could fail on them.
-        let mut hints = Vec::new();
-        if filters.len() > 1 && filters.iter().any(may_fail) {
-            let columns = DFSchema::try_from(Arc::clone(&schema))?;
-            // A filter's column isn't read if the optimizer has since found that filter redundant.
-            let is_read = |filter: &Expr| {
-                filter
-                    .column_refs()
-                    .into_iter()
-                    .all(|column| columns.has_column(column))
-            };
-            for filter in filters.iter().cloned().map(unnormalize_col).filter(is_read) {
-                hints.push(session.create_physical_expr(filter, &columns)?);
-            }
-        }
-        let source = BufferSource {
-            contents,
-            projection,
-            schema,
-            hints,
-            statistics,
-            partitions,
-        };
-        Ok(DataSourceExec::from_data_source(source))
-    }
-}
+use super::fill::{Fill, state_for_one_reader};
+use super::table::SharedCte;
+use crate::guards::has_node;
 
 /// What one reader asks of a CTE.
 struct Demand {
-    columns: Option<Vec<usize>>,
+    columns: Vec<usize>,
     filters: Vec<Expr>,
     limit: Option<usize>,
 }
 
-type Demands = BTreeMap<u64, (SharedCte, Vec<Demand>)>;
+/// A CTE, and what all its readers ask of it.
+struct Readers {
+    cte: SharedCte,
+    demands: Vec<Demand>,
+}
 
-fn add_demands(plan: &LogicalPlan, demands: &mut Demands) -> Result<()> {
-    let add = |node: &LogicalPlan| {
+impl Readers {
+    /// The columns that any of them wants, in order.
+    fn columns(&self) -> Vec<usize> {
+        let all = self.demands.iter().flat_map(|demand| &demand.columns);
+        all.copied().sorted().dedup().collect()
+    }
+
+    /// A filter that every row which some reader wants passes.
+    ///
+    /// Besides the plain union, it has one for each column alone, because only those
+    /// get below an aggregate or a join, to prune partitions and files.
+    fn filter(&self) -> Option<Expr> {
+        let filtered = self.demands[0].filters.iter().flat_map(Expr::column_refs);
+        let of_each_column = filtered.sorted().dedup().filter_map(|column| {
+            self.union_of(|filter| filter.column_refs().iter().all(|other| *other == column))
+        });
+        conjunction(of_each_column.chain(self.union_of(|_| true)).unique())
+    }
+
+    /// The OR of those of the readers' filters that count. `None` if a reader has no such filter.
+    fn union_of(&self, counts: impl Fn(&Expr) -> bool) -> Option<Expr> {
+        let mut alternatives = Vec::new();
+        for demand in &self.demands {
+            let filters = demand.filters.iter().filter(|filter| counts(filter));
+            alternatives.push(conjunction(filters.cloned())?);
+        }
+        disjunction(alternatives.into_iter().unique())
+    }
+
+    /// The number of rows that is enough for all, if each wants only the first few.
+    fn limit(&self) -> Option<usize> {
+        let mut largest = 0;
+        for demand in &self.demands {
+            largest = largest.max(demand.limit.filter(|_| demand.filters.is_empty())?);
+        }
+        Some(largest)
+    }
+
+    /// The CTE's body, cut down to what they want.
+    fn body(&self) -> Result<LogicalPlan> {
+        let mut body = LogicalPlanBuilder::from(Arc::clone(&self.cte.body));
+        if let Some(filter) = self.filter() {
+            body = body.filter(filter)?;
+        }
+        if let Some(limit) = self.limit() {
+            body = body.limit(0, Some(limit))?;
+        }
+        let schema = self.cte.body.schema();
+        let column = |index| Expr::Column(Column::from(schema.qualified_field(index)));
+        body.project(self.columns().into_iter().map(column))?
+            .build()
+    }
+}
+
+/// Adds a plan's scans of shared CTEs to their readers, which are kept by the CTE's id.
+fn add_readers(plan: &LogicalPlan, all: &mut BTreeMap<u64, Readers>) -> Result<()> {
+    plan.apply_with_subqueries(|node| {
         if let Some((scan, cte)) = SharedCte::read_by(node) {
-            let filters = scan
-                .filters
-                .iter()
-                .flat_map(split_conjunction)
-                .cloned()
-                .map(unnormalize_col)
-                .collect();
-            demands
-                .entry(cte.id)
-                .or_insert((cte, Vec::new()))
-                .1
-                .push(Demand {
-                    columns: scan.projection.clone(),
-                    filters,
-                    limit: scan.fetch,
-                });
+            let filters = scan.filters.iter().flat_map(split_conjunction);
+            let demand = Demand {
+                columns: cte.columns(scan.projection.as_ref()),
+                filters: filters.cloned().map(unnormalize_col).collect(),
+                limit: scan.fetch,
+            };
+            let readers = all.entry(cte.id).or_insert(Readers {
+                cte,
+                demands: Vec::new(),
+            });
+            readers.demands.push(demand);
         }
         Ok(TreeNodeRecursion::Continue)
-    };
-    plan.apply_with_subqueries(add).map(drop)
+    })?;
+    Ok(())
 }
 
-pub fn reads_shared(plan: &LogicalPlan) -> Result<bool> {
-    let mut demands = Demands::new();
-    add_demands(plan, &mut demands)?;
-    Ok(!demands.is_empty())
-}
-
-/// A filter that every row which some reader wants passes.
-///
-/// Besides the plain union, it has one for each column alone, because only those
-/// get below an aggregate or a join, to prune partitions and files.
-fn union_of_filters(demands: &[Demand]) -> Option<Expr> {
-    let union = |keep: &dyn Fn(&Expr) -> bool| {
-        let of_reader = |demand: &Demand| {
-            conjunction(demand.filters.iter().filter(|filter| keep(filter)).cloned())
-        };
-        disjunction(
-            demands
-                .iter()
-                .map(of_reader)
-                .collect::<Option<Vec<_>>>()?
-                .into_iter()
-                .unique(),
-        )
-    };
-    let columns = demands[0]
-        .filters
-        .iter()
-        .flat_map(Expr::column_refs)
-        .sorted()
-        .dedup();
-    let alone = columns.filter_map(|column| {
-        union(&|filter| {
-            filter
-                .column_refs()
-                .into_iter()
-                .all(|other| other == column)
-        })
-    });
-    conjunction(alone.chain(union(&|_| true)).unique())
+pub(crate) fn reads_shared(plan: &LogicalPlan) -> Result<bool> {
+    has_node(plan, |node| Ok(SharedCte::read_by(node).is_some()))
 }
 
 /// Plans the shared CTEs that an optimized plan reads, and returns it ready for physical planning.
-pub async fn bind<'a>(
+pub(crate) async fn bind<'a>(
     plan: &LogicalPlan,
-    session: &dyn Session,
+    state: &SessionState,
     plan_body: impl Fn(LogicalPlan) -> BoxFuture<'a, Result<Arc<dyn ExecutionPlan>>>,
 ) -> Result<LogicalPlan> {
-    let (mut demands, mut bodies) = (Demands::new(), Vec::new());
-    add_demands(plan, &mut demands)?;
-    while let Some((_, (cte, readers))) = demands.pop_last() {
-        let schema = cte.body.schema();
-        let of_reader = |reader: &Demand| {
-            reader
-                .columns
-                .clone()
-                .unwrap_or_else(|| (0..schema.fields().len()).collect())
-        };
-        let columns = readers
-            .iter()
-            .flat_map(of_reader)
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .collect_vec();
-        let mut body = LogicalPlanBuilder::from(Arc::clone(&cte.body));
-        if let Some(filter) = union_of_filters(&readers) {
-            body = body.filter(filter)?;
-        }
-        if let Some(limits) = readers
-            .iter()
-            .map(|reader| reader.limit.filter(|_| reader.filters.is_empty()))
-            .collect::<Option<Vec<_>>>()
-        {
-            body = body.limit(0, limits.into_iter().max())?;
-        }
-        let body = session.optimize(
-            &body
-                .project(
-                    columns
-                        .iter()
-                        .map(|&column| Expr::Column(Column::from(schema.qualified_field(column)))),
-                )?
-                .build()?,
-        )?;
-        add_demands(&body, &mut demands)?;
-        bodies.push((cte, columns, body));
+    // A body is optimized before those that it reads, because that shows what it wants of them.
+    let mut waiting = BTreeMap::new();
+    add_readers(plan, &mut waiting)?;
+    let mut optimized = Vec::new();
+    while let Some((_, readers)) = waiting.pop_last() {
+        let body = state.optimize(&readers.body()?)?;
+        add_readers(&body, &mut waiting)?;
+        optimized.push((readers, body));
     }
-    let state = state_for_one_reader(session);
+
+    // It gets its physical plan after them, because its scans need theirs.
+    let fallback = state_for_one_reader(state);
     let mut fills = HashMap::new();
-    for (cte, columns, body) in bodies.into_iter().rev() {
-        let plan = plan_body(with_fills(body, &fills)?).await?;
-        let state = state.clone().filter(|_| !is_volatile(&cte.body));
-        fills.insert(cte.id, Arc::new(Fill::new(cte.name, columns, plan, state)));
+    for (readers, body) in optimized.into_iter().rev() {
+        let physical = plan_body(with_fills(body, &fills)?).await?;
+        let columns = readers.columns();
+        let cte = readers.cte;
+        let fallback = fallback.clone().filter(|_| !is_volatile(&cte.body));
+        let fill = Fill::new(cte.name, columns, physical, fallback);
+        fills.insert(cte.id, Arc::new(fill));
     }
     with_fills(plan.clone(), &fills)
 }
 
+/// Gives each scan of a shared CTE the fill that it will read.
 fn with_fills(plan: LogicalPlan, fills: &HashMap<u64, Arc<Fill>>) -> Result<LogicalPlan> {
     let attach = |node: LogicalPlan| {
-        let Some((scan, cte)) = SharedCte::read_by(&node) else {
+        let Some((scan, mut cte)) = SharedCte::read_by(&node) else {
             return Ok(Transformed::no(node));
         };
-        let source = provider_as_source(Arc::new(SharedCte {
-            fill: fills.get(&cte.id).cloned(),
-            ..cte
-        }));
+        cte.fill = fills.get(&cte.id).cloned();
         Ok(Transformed::yes(LogicalPlan::TableScan(TableScan {
-            source,
+            source: provider_as_source(Arc::new(cte)),
             ..scan.clone()
         })))
     };

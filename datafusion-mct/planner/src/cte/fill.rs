@@ -1,13 +1,14 @@
 //! Runs a shared CTE when the first of its readers does, and gives each reader the rows.
 //!
-//! Sharing must not make a query fail. But the shared rows are the union of what the readers want, so
-//! they can hold a value that none of them would have computed, or would have filtered, by itself.
+//! Sharing must not make a query fail. But the shared rows are the union of what the readers want,
+//! so they can hold a value that none of them would have computed, or would have filtered, by
+//! itself.
 //! So if the shared run fails, each reader runs the CTE for itself.
 
 use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use datafusion::catalog::Session;
 use datafusion::common::Result;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::execution::{SessionState, TaskContext};
@@ -19,20 +20,25 @@ use futures::future::{BoxFuture, Shared};
 use mct_common::buffer::{Buffer, Contents};
 use mct_common::error::Error;
 
-/// It inlines the CTEs below, so it is called only once the shared run has failed.
+use crate::stack::on_large_stack;
+
+/// Makes one reader's own plan. That is costly, so it waits until the shared run has failed.
 type PlanAlone = Arc<dyn Fn() -> Result<LogicalPlan> + Send + Sync>;
+/// The rows of a run that has been started, which any number of readers can wait for.
 type Filling = Shared<BoxFuture<'static, Result<Vec<Arc<Buffer>>, Error>>>;
 
-/// A CTE's physical plan and, once it has run, its rows. Dropping it stops the one and frees the other.
+/// A CTE's physical plan and, once it has run, its rows. Dropping it stops the one and frees the
+/// other.
 pub(super) struct Fill {
     name: String,
     /// The CTE's columns that it keeps, in order.
     pub columns: Vec<usize>,
     pub plan: Arc<dyn ExecutionPlan>,
-    /// For planning a reader's rows by themselves. `None` if they could then differ from another reader's.
+    /// For planning a reader's rows by themselves. `None` if they could then differ from another
+    /// reader's.
     state: Option<Arc<SessionState>>,
     filling: OnceLock<Filling>,
-    has_reader: OnceLock<()>,
+    has_reader: AtomicBool,
 }
 
 impl fmt::Debug for Fill {
@@ -54,15 +60,17 @@ impl Fill {
             plan,
             state,
             filling: OnceLock::new(),
-            has_reader: OnceLock::new(),
+            has_reader: AtomicBool::new(false),
         }
     }
 }
 
+/// One reader's access to a fill.
 pub(super) struct Reading {
     fill: Arc<Fill>,
+    /// EXPLAIN shows the CTE's plan under its first reader only.
     shows_plan: bool,
-    /// Gives the fill's columns for just the rows that this reader wants, computing just the values that it wants.
+    /// Gives the fill's columns, but computes only the rows and values that this reader wants.
     alone: PlanAlone,
     filling_alone: OnceLock<Filling>,
 }
@@ -73,40 +81,38 @@ impl fmt::Debug for Reading {
     }
 }
 
-/// Marks the session that plans one reader's rows.
+/// Marks the session that plans one reader's rows. The rest of the statement is planned without it.
 #[derive(Debug)]
-struct Alone;
+struct PlansOneReader;
 
-/// The session for that. `None` if it is one already, or each CTE in a chain would double the tries.
-pub(super) fn state_for_one_reader(session: &dyn Session) -> Option<Arc<SessionState>> {
-    let state = session.as_any().downcast_ref::<SessionState>()?;
-    let mut state = state
-        .config()
-        .get_extension::<Alone>()
-        .is_none()
-        .then(|| state.clone())?;
-    state.config_mut().set_extension(Arc::new(Alone));
+/// The session for that. `None` if it is one already, or each CTE in a chain would double the
+/// tries.
+pub(super) fn state_for_one_reader(state: &SessionState) -> Option<Arc<SessionState>> {
+    if state.config().get_extension::<PlansOneReader>().is_some() {
+        return None;
+    }
+    let mut state = state.clone();
+    state.config_mut().set_extension(Arc::new(PlansOneReader));
     Some(Arc::new(state))
 }
 
+/// Runs a plan in a task of its own.
+///
 /// No reader gets a row until all are in, so one that is slow, or is not polled, holds up no other.
 fn start(
     plan: impl Future<Output = Result<Arc<dyn ExecutionPlan>>> + Send + 'static,
     context: Arc<TaskContext>,
 ) -> Filling {
     let task = SpawnedTask::spawn(async move {
-        Buffer::collect_all(
-            execute_stream_partitioned(plan.await?, Arc::clone(&context))?,
-            &context,
-        )
-        .await
+        let partitions = execute_stream_partitioned(plan.await?, Arc::clone(&context))?;
+        Buffer::collect_all(partitions, &context).await
     });
     async move { Ok(task.await??) }.boxed().shared()
 }
 
 impl Reading {
     pub fn new(fill: &Arc<Fill>, alone: PlanAlone) -> Self {
-        let shows_plan = fill.has_reader.set(()).is_ok();
+        let shows_plan = !fill.has_reader.swap(true, Ordering::Relaxed);
         Self {
             fill: Arc::clone(fill),
             shows_plan,
@@ -116,14 +122,11 @@ impl Reading {
     }
 
     fn fill_alone(&self, state: &Arc<SessionState>, context: Arc<TaskContext>) -> Filling {
-        let (state, alone) = (Arc::clone(state), Arc::clone(&self.alone));
+        let state = Arc::clone(state);
+        let alone = Arc::clone(&self.alone);
+        let plan = on_large_stack(async move { state.create_physical_plan(&alone()?).await });
         self.filling_alone
-            .get_or_init(|| {
-                start(
-                    async move { state.create_physical_plan(&alone()?).await },
-                    context,
-                )
-            })
+            .get_or_init(|| start(plan, context))
             .clone()
     }
 }
@@ -161,10 +164,9 @@ impl Contents for Reading {
             DisplayableExecutionPlan::new(plan)
         };
         f.write_str(", computed once by:")?;
-        shown
-            .indent(false)
-            .to_string()
-            .lines()
-            .try_for_each(|line| write!(f, "\n      : {line}"))
+        for line in shown.indent(false).to_string().lines() {
+            write!(f, "\n      : {line}")?;
+        }
+        Ok(())
     }
 }

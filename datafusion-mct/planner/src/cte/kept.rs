@@ -1,4 +1,7 @@
-//! Lets the queries of a statement with several INSERTs see the same rows of a source that could give others each time.
+//! Lets the INSERTs of one statement see the same rows of a source that could give others each
+//! time.
+//!
+//! Each INSERT is a query of its own, so they can't share a CTE as the readers in one query do.
 
 use std::sync::Arc;
 
@@ -14,11 +17,19 @@ use datafusion::prelude::DataFrame;
 use mct_common::buffer::{Buffer, BufferSource};
 use mct_common::error::Result;
 
-use super::decide::{analyzed, may_differ_each_run};
+use super::analyzed;
+use super::decide::may_differ_each_run;
 
-/// Each such CTE or subquery that has run, and a scan of its rows.
+/// The rows of each such CTE or subquery that has run.
 #[derive(Debug, Default)]
-pub struct Kept(tokio::sync::Mutex<Vec<(LogicalPlan, LogicalPlan)>>);
+pub struct Kept(tokio::sync::Mutex<Vec<KeptSource>>);
+
+#[derive(Debug)]
+struct KeptSource {
+    source: LogicalPlan,
+    /// A scan of its rows, under the same alias.
+    scan: LogicalPlan,
+}
 
 fn innermost_unrepeatable(plan: &LogicalPlan) -> Result<Option<SubqueryAlias>> {
     let mut found = None;
@@ -35,30 +46,28 @@ fn innermost_unrepeatable(plan: &LogicalPlan) -> Result<Option<SubqueryAlias>> {
 
 impl Kept {
     /// Replaces those sources of a plan with their rows, running each that is new.
-    pub async fn apply(&self, mut plan: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
+    pub(crate) async fn apply(
+        &self,
+        mut plan: LogicalPlan,
+        state: &SessionState,
+    ) -> Result<LogicalPlan> {
         let mut kept = self.0.lock().await;
         while let Some(alias) = innermost_unrepeatable(&plan)? {
-            let (name, source) = (alias.alias.clone(), LogicalPlan::SubqueryAlias(alias));
-            let scan = match kept.iter().find(|(known, _)| *known == source) {
-                Some((_, scan)) => scan.clone(),
+            let name = alias.alias.clone();
+            let source = LogicalPlan::SubqueryAlias(alias);
+            let scan = match kept.iter().find(|known| known.source == source) {
+                Some(known) => known.scan.clone(),
                 None => {
-                    let analyzed = analyzed(source.clone(), state)?;
-                    let schema = Arc::clone(analyzed.schema().inner());
-                    let rows = DataFrame::new(state.clone(), analyzed)
-                        .execute_stream_partitioned()
-                        .await?;
-                    let table = KeptRows {
-                        schema,
-                        buffers: Buffer::collect_all(rows, &state.task_ctx()).await?,
-                    };
+                    let rows =
+                        provider_as_source(Arc::new(KeptRows::of(source.clone(), state).await?));
                     // Plans are compared by their tables' names, so each has its own.
-                    let scan = LogicalPlanBuilder::scan(
-                        format!("kept#{}", kept.len()),
-                        provider_as_source(Arc::new(table)),
-                        None,
-                    )?;
+                    let scan =
+                        LogicalPlanBuilder::scan(format!("kept#{}", kept.len()), rows, None)?;
                     let scan = scan.alias(name)?.build()?;
-                    kept.push((source.clone(), scan.clone()));
+                    kept.push(KeptSource {
+                        source: source.clone(),
+                        scan: scan.clone(),
+                    });
                     scan
                 }
             };
@@ -75,10 +84,23 @@ impl Kept {
     }
 }
 
+/// A table of the rows that one run of a source gave.
 #[derive(Debug)]
 struct KeptRows {
     schema: SchemaRef,
     buffers: Vec<Arc<Buffer>>,
+}
+
+impl KeptRows {
+    async fn of(source: LogicalPlan, state: &SessionState) -> Result<Self> {
+        let source = analyzed(source, state)?;
+        let schema = Arc::clone(source.schema().inner());
+        let rows = DataFrame::new(state.clone(), source)
+            .execute_stream_partitioned()
+            .await?;
+        let buffers = Buffer::collect_all(rows, &state.task_ctx()).await?;
+        Ok(Self { schema, buffers })
+    }
 }
 
 #[async_trait]

@@ -1,4 +1,5 @@
-//! Resolves references to CTEs on the syntax tree, giving each CTE a name that is unique in its statement.
+//! Resolves references to CTEs on the syntax tree, giving each CTE a name that is unique in its
+//! statement.
 
 use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
@@ -7,22 +8,24 @@ use datafusion::sql::sqlparser::ast::{
     Cte, CteAsMaterialized, Ident, ObjectName, Query, TableAlias, TableFactor, Visit, VisitMut,
     Visitor, VisitorMut, With, visit_relations,
 };
-use mct_common::error::{Error, Result, bail};
+use mct_common::error::{Error, Result, bail, error};
 
 /// The CTEs of a statement, by their unique names.
-pub type Marks = HashMap<String, Mark>;
+pub(crate) type Marks = HashMap<String, Mark>;
 
+/// A CTE as the user wrote it.
 #[derive(Debug)]
-pub struct Mark {
+pub(crate) struct Mark {
     pub name: String,
     pub hint: Option<CteAsMaterialized>,
 }
 
 /// As with tables, quotes don't make case matter.
-fn normal(name: &Ident) -> String {
+fn lower(name: &Ident) -> String {
     name.value.to_lowercase()
 }
 
+/// The name, if it has no schema. Only such a name can be a CTE's.
 fn bare(name: &ObjectName) -> Option<&Ident> {
     if let [only] = &name.0[..] {
         only.as_ident()
@@ -32,7 +35,7 @@ fn bare(name: &ObjectName) -> Option<&Ident> {
 }
 
 /// The names by which a CTE may refer to a later one. A table of such a name comes first.
-pub fn forward_references(statement: &impl Visit) -> HashSet<String> {
+pub(crate) fn forward_references(statement: &impl Visit) -> HashSet<String> {
     struct Finder(HashSet<String>);
     impl Visitor for Finder {
         type Break = ();
@@ -41,11 +44,14 @@ pub fn forward_references(statement: &impl Visit) -> HashSet<String> {
             let mut later = HashSet::new();
             for cte in query.with.iter().flat_map(|with| &with.cte_tables).rev() {
                 visit_relations(&cte.query, |name| {
-                    self.0
-                        .extend(bare(name).map(normal).filter(|name| later.contains(name)));
+                    if let Some(name) = bare(name).map(lower)
+                        && later.contains(&name)
+                    {
+                        self.0.insert(name);
+                    }
                     ControlFlow::<()>::Continue(())
                 })?;
-                later.insert(normal(&cte.alias.name));
+                later.insert(lower(&cte.alias.name));
             }
             ControlFlow::Continue(())
         }
@@ -57,8 +63,9 @@ pub fn forward_references(statement: &impl Visit) -> HashSet<String> {
 
 /// Renames every CTE and reference, and orders each WITH so that a CTE follows those that it uses.
 ///
-/// `tables` holds those of the [`forward_references`] that name a table. `suffix` tells a view's CTEs from its reader's.
-pub fn mark(
+/// `tables` holds those of the [`forward_references`] that name a table.
+/// `suffix` tells a view's CTEs from its reader's.
+pub(crate) fn mark(
     statement: &mut impl VisitMut,
     tables: &HashSet<String>,
     suffix: &str,
@@ -70,110 +77,140 @@ pub fn mark(
         scopes: Vec::new(),
         taken: Vec::new(),
     };
-    statement
-        .visit(&mut marker)
-        .break_value()
-        .map_or(Ok(marker.marks), Err)
+    match statement.visit(&mut marker) {
+        ControlFlow::Continue(()) => Ok(marker.marks),
+        ControlFlow::Break(error) => Err(error),
+    }
+}
+
+/// A CTE of a WITH clause.
+struct Entry {
+    name: String,
+    unique_name: String,
+    /// The positions of the CTEs in the same clause that it refers to.
+    uses: Vec<usize>,
 }
 
 /// One WITH clause.
-struct Scope {
-    /// Each CTE's name and unique name.
-    names: Vec<(String, String)>,
-    /// How many are in plain view: those before the one being visited, and itself if recursive.
-    visible: usize,
-    /// The one being visited, and for each the others that it uses.
+struct WithScope {
+    entries: Vec<Entry>,
+    /// How many are declared so far: those before the one being visited, and itself if recursive.
+    declared: usize,
+    /// The one being visited.
     current: Option<usize>,
-    uses: Vec<Vec<usize>>,
 }
 
+impl WithScope {
+    /// Orders the clause's CTEs so that each follows those that it uses.
+    fn sort(&self, ctes: &mut Vec<Cte>) -> Result<()> {
+        let mut waiting: Vec<Option<Cte>> = ctes.drain(..).map(Some).collect();
+        while let Some(first) = waiting.iter().position(Option::is_some) {
+            let is_ready = |&index: &usize| {
+                let mut uses = self.entries[index].uses.iter();
+                waiting[index].is_some()
+                    && uses.all(|&used| used == index || waiting[used].is_none())
+            };
+            let Some(ready) = (first..waiting.len()).find(is_ready) else {
+                bail!(
+                    Invalid,
+                    "the CTE {} is part of a cycle of CTEs that refer to each other",
+                    self.entries[first].name
+                );
+            };
+            ctes.extend(waiting[ready].take());
+        }
+        Ok(())
+    }
+}
+
+/// Walks a statement, and renames its CTEs and their references.
 struct Marker<'a> {
     tables: &'a HashSet<String>,
     suffix: &'a str,
     marks: Marks,
-    scopes: Vec<Scope>,
+    scopes: Vec<WithScope>,
     /// The WITH of each query being visited, kept out of the tree so that it is visited only once.
     taken: Vec<Option<With>>,
 }
 
 impl Marker<'_> {
+    /// Opens the scope of a WITH clause, and visits its CTEs.
     fn enter(&mut self, with: &mut With) -> Result<()> {
-        let mut names: Vec<(String, String)> = Vec::new();
+        let mut entries: Vec<Entry> = Vec::new();
         for cte in &mut with.cte_tables {
-            let name = normal(&cte.alias.name);
-            if names.iter().any(|(earlier, _)| *earlier == name) {
-                bail!(Invalid, "the CTE {name} is defined twice in one WITH");
-            }
-            let unique = format!("{name}#{}{}", self.marks.len() + 1, self.suffix);
-            cte.alias.name = Ident::with_quote('"', &unique);
-            self.marks.insert(
-                unique.clone(),
-                Mark {
-                    name: name.clone(),
-                    hint: cte.materialized.take(),
-                },
-            );
-            names.push((name, unique));
-        }
-        let (depth, count) = (self.scopes.len(), names.len());
-        self.scopes.push(Scope {
-            names,
-            visible: 0,
-            current: None,
-            uses: vec![Vec::new(); count],
-        });
-        for (index, cte) in with.cte_tables.iter_mut().enumerate() {
-            (self.scopes[depth].current, self.scopes[depth].visible) =
-                (Some(index), index + usize::from(with.recursive));
-            VisitMut::visit(&mut cte.query, self)
-                .break_value()
-                .map_or(Ok(()), Err)?;
-        }
-        let scope = &mut self.scopes[depth];
-        (scope.current, scope.visible) = (None, count);
-        let mut waiting: Vec<Option<Cte>> = with.cte_tables.drain(..).map(Some).collect();
-        while let Some(first) = waiting.iter().position(Option::is_some) {
-            let is_ready = |&index: &usize| {
-                waiting[index].is_some()
-                    && scope.uses[index]
-                        .iter()
-                        .all(|&used| used == index || waiting[used].is_none())
-            };
-            let Some(ready) = (first..count).find(is_ready) else {
+            let entry = self.rename(cte);
+            if entries.iter().any(|earlier| earlier.name == entry.name) {
                 bail!(
                     Invalid,
-                    "the CTE {} is part of a cycle of CTEs that refer to each other",
-                    scope.names[first].0
+                    "the CTE {} is defined twice in one WITH",
+                    entry.name
                 );
-            };
-            with.cte_tables.extend(waiting[ready].take());
+            }
+            entries.push(entry);
         }
-        Ok(())
+        let depth = self.scopes.len();
+        self.scopes.push(WithScope {
+            entries,
+            declared: 0,
+            current: None,
+        });
+        for (index, cte) in with.cte_tables.iter_mut().enumerate() {
+            self.scopes[depth].current = Some(index);
+            self.scopes[depth].declared = index + usize::from(with.recursive);
+            if let ControlFlow::Break(error) = VisitMut::visit(&mut cte.query, self) {
+                return Err(error);
+            }
+        }
+        let scope = &mut self.scopes[depth];
+        scope.current = None;
+        scope.declared = scope.entries.len();
+        scope.sort(&mut with.cte_tables)
     }
 
-    fn resolve(&mut self, name: &str) -> Option<String> {
-        let find = |forward: bool| {
-            self.scopes
-                .iter()
-                .enumerate()
-                .rev()
-                .find_map(|(depth, scope)| {
-                    let index = scope.names.iter().position(|(known, _)| known == name)?;
-                    (if forward {
-                        Some(index) != scope.current
-                    } else {
-                        index < scope.visible
-                    })
-                    .then_some((depth, index))
-                })
+    fn rename(&mut self, cte: &mut Cte) -> Entry {
+        let name = lower(&cte.alias.name);
+        let unique_name = format!("{name}#{}{}", self.marks.len() + 1, self.suffix);
+        cte.alias.name = Ident::with_quote('"', &unique_name);
+        let mark = Mark {
+            name: name.clone(),
+            hint: cte.materialized.take(),
         };
-        let (depth, index) =
-            find(false).or_else(|| find(true).filter(|_| !self.tables.contains(name)))?;
+        self.marks.insert(unique_name.clone(), mark);
+        Entry {
+            name,
+            unique_name,
+            uses: Vec::new(),
+        }
+    }
+
+    /// The unique name of the CTE that a name refers to: one that is declared, or else a later one.
+    fn resolve(&mut self, name: &str) -> Option<String> {
+        let mut found = self.innermost(name, |scope, index| index < scope.declared);
+        if found.is_none() && !self.tables.contains(name) {
+            found = self.innermost(name, |scope, index| Some(index) != scope.current);
+        }
+        let (depth, index) = found?;
         let scope = &mut self.scopes[depth];
         if let Some(current) = scope.current {
-            scope.uses[current].push(index);
+            scope.entries[current].uses.push(index);
         }
-        Some(scope.names[index].1.clone())
+        Some(scope.entries[index].unique_name.clone())
+    }
+
+    /// The depth of the innermost scope in which a CTE of this name counts, and its position there.
+    fn innermost(
+        &self,
+        name: &str,
+        counts: fn(&WithScope, usize) -> bool,
+    ) -> Option<(usize, usize)> {
+        for (depth, scope) in self.scopes.iter().enumerate().rev() {
+            if let Some(index) = scope.entries.iter().position(|entry| entry.name == name)
+                && counts(scope, index)
+            {
+                return Some((depth, index));
+            }
+        }
+        None
     }
 }
 
@@ -182,11 +219,13 @@ impl VisitorMut for Marker<'_> {
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
         let mut with = query.with.take();
-        let entered = with.as_mut().map_or(Ok(()), |with| self.enter(with));
+        if let Some(with) = &mut with
+            && let Err(error) = self.enter(with)
+        {
+            return ControlFlow::Break(error);
+        }
         self.taken.push(with);
-        entered
-            .err()
-            .map_or(ControlFlow::Continue(()), ControlFlow::Break)
+        ControlFlow::Continue(())
     }
 
     fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
@@ -206,10 +245,10 @@ impl VisitorMut for Marker<'_> {
             ..
         } = factor
             && let Some(written) = bare(name).cloned()
-            && let Some(unique) = self.resolve(&normal(&written))
+            && let Some(unique) = self.resolve(&lower(&written))
         {
             if version.is_some() {
-                return ControlFlow::Break(mct_common::error::error!(
+                return ControlFlow::Break(error!(
                     Invalid,
                     "{written} is a CTE, which has no versions"
                 ));

@@ -1,6 +1,7 @@
 //! Casts that lose what they are given.
 //!
-//! - A DOUBLE becomes a wide DECIMAL with its binary noise, so 129.99 is stored as 129.990000000000000016.
+//! - A DOUBLE becomes a wide DECIMAL with its binary noise, so 129.99 is stored as
+//!   129.990000000000000016.
 //! - A struct's fields are matched in their exact case, so `userId` becomes a NULL `userid`.
 
 use std::io::Write;
@@ -9,54 +10,62 @@ use std::sync::{Arc, LazyLock};
 use datafusion::arrow::array::{Array, ArrayData, ArrayRef, AsArray, Decimal128Array, make_array};
 use datafusion::arrow::compute::kernels::cast_utils::parse_decimal;
 use datafusion::arrow::compute::{CastOptions, cast, cast_with_options};
-use datafusion::arrow::datatypes::{DataType, Decimal128Type, FieldRef, Float32Type, Float64Type};
+use datafusion::arrow::datatypes::{
+    DECIMAL128_MAX_PRECISION, DataType, Decimal128Type, FieldRef, Float32Type, Float64Type,
+};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Result, ScalarValue, exec_err, internal_err};
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Cast, Expr, ExprSchemable, LogicalPlan, ScalarUDF, TryCast, lit};
 
-use super::conversion::Conversion;
-use super::{has_expr, rewrite_exprs};
+use super::conversion::{CastKind, Conversion};
+use super::hooks::Hook;
+use super::{has_expr, rewrite_exprs, rewrite_nodes};
+
+pub(super) const HOOKS: &[Hook] = &[
+    Hook::AfterCoercion {
+        name: "mct_casts",
+        rewrite: |plan, _| rewrite_nodes(plan, keep_values),
+    },
+    Hook::Functions(functions),
+];
 
 /// `mct_cast_like(value, example)` is a CAST to a type that DataFusion's SQL can't name.
-pub const CAST_LIKE: &str = "mct_cast_like";
+pub(crate) const CAST_LIKE: &str = "mct_cast_like";
 
 static TO_DECIMAL: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
-    Conversion::strict("mct_to_decimal", |values, target| {
-        to_decimal(values, target, false)
+    Conversion::function("mct_to_decimal", CastKind::Strict, |values, target| {
+        to_decimal(values, target, CastKind::Strict)
     })
 });
 static TRY_TO_DECIMAL: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
-    Conversion::lenient("mct_try_to_decimal", |values, target| {
-        to_decimal(values, target, true)
+    Conversion::function("mct_try_to_decimal", CastKind::Lenient, |values, target| {
+        to_decimal(values, target, CastKind::Lenient)
     })
 });
 static RENAME_FIELDS: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
-    Conversion::strict("mct_rename_fields", |values, target| {
+    Conversion::function("mct_rename_fields", CastKind::Strict, |values, target| {
         Ok(make_array(relabel(values.to_data(), target)?))
     })
 });
 static CAST_AS_EXAMPLE: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
-    Conversion::strict(CAST_LIKE, |values, target| {
-        Ok(cast_with_options(
-            values,
-            target,
-            &CastOptions {
-                safe: false,
-                ..CastOptions::default()
-            },
-        )?)
+    Conversion::function(CAST_LIKE, CastKind::Strict, |values, target| {
+        let strict = CastOptions {
+            safe: false,
+            ..CastOptions::default()
+        };
+        Ok(cast_with_options(values, target, &strict)?)
     })
 });
 
-pub(super) fn functions() -> [Arc<ScalarUDF>; 4] {
-    [
+fn functions() -> Vec<Arc<ScalarUDF>> {
+    let all = [
         &TO_DECIMAL,
         &TRY_TO_DECIMAL,
         &RENAME_FIELDS,
         &CAST_AS_EXAMPLE,
-    ]
-    .map(|function| Arc::clone(function))
+    ];
+    all.map(|function| Arc::clone(function)).into()
 }
 
 /// A cast that the optimizer can't see through.
@@ -64,7 +73,8 @@ pub(super) fn cast_like(value: Expr, example: Expr) -> Expr {
     CAST_AS_EXAMPLE.call(vec![value, example])
 }
 
-pub(super) fn keep_values(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+/// Replaces a node's casts of floats to decimals, and respells the fields of structs that it casts.
+fn keep_values(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     let may_lose = |expr: &Expr| match expr {
         Expr::Cast(Cast { field, .. }) | Expr::TryCast(TryCast { field, .. }) => {
             field.data_type().is_decimal() || field.data_type().is_nested()
@@ -107,21 +117,25 @@ pub(super) fn keep_values(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>>
     rewrite_exprs(plan, |expr| expr.transform_up(rewrite))
 }
 
-/// Floats as the shortest decimals that stand for them, rounded half away from zero, as in Hive and Postgres.
-pub fn to_decimal(values: &ArrayRef, target: &DataType, is_lenient: bool) -> Result<ArrayRef> {
+/// A float's error is half an epsilon of its value. Scaling adds as much again, and the rest is
+/// margin.
+const EPSILONS_OF_ERROR: f64 = 4.0;
+
+/// Converts each float as the shortest decimal that stands for it, rounded half away from zero.
+/// Hive and Postgres do the same.
+pub(crate) fn to_decimal(values: &ArrayRef, target: &DataType, kind: CastKind) -> Result<ArrayRef> {
     let &DataType::Decimal128(precision, scale @ 0..) = target else {
         return internal_err!("{target} is no decimal");
     };
     let limit = 10_i128.pow(precision.into());
     let factor = 10_f64.powi(scale.into());
-    // A float's error, as a share of its value, with room for the multiplication's.
-    let error = 4.0
-        * if *values.data_type() == DataType::Float32 {
-            f32::EPSILON.into()
-        } else {
-            f64::EPSILON
-        };
-    let (doubles, mut text) = (cast(values, &DataType::Float64)?, Vec::new());
+    let epsilon = match values.data_type() {
+        DataType::Float32 => f32::EPSILON.into(),
+        _ => f64::EPSILON,
+    };
+    let error = EPSILONS_OF_ERROR * epsilon;
+    let doubles = cast(values, &DataType::Float64)?;
+    let mut text = Vec::new();
     let mut convert = |row: usize, value: f64| {
         let scaled = value * factor;
         // Far from a tie, the noise can't change which way it rounds.
@@ -140,7 +154,10 @@ pub fn to_decimal(values: &ArrayRef, target: &DataType, is_lenient: bool) -> Res
         let decimal = value
             .and_then(|value| convert(row, value))
             .filter(|decimal| decimal.abs() < limit);
-        if let Some(value) = value.filter(|_| decimal.is_none() && !is_lenient) {
+        if let Some(value) = value
+            && decimal.is_none()
+            && kind == CastKind::Strict
+        {
             return exec_err!(
                 "Cannot cast {value:?} to DECIMAL({precision},{scale}): it is out of range"
             );
@@ -152,9 +169,9 @@ pub fn to_decimal(values: &ArrayRef, target: &DataType, is_lenient: bool) -> Res
     ))
 }
 
-/// A number without an exponent, at a scale. `None` if it is none, or too large.
+/// The digits of a number's text, rounded to a scale. `None` for NaN, infinity or too many digits.
 fn rounded(text: &str, scale: i8) -> Option<i128> {
-    let cut = parse_decimal::<Decimal128Type>(text, 38, scale).ok()?;
+    let cut = parse_decimal::<Decimal128Type>(text, DECIMAL128_MAX_PRECISION, scale).ok()?;
     let next_digit = text
         .split_once('.')
         .and_then(|(_, fraction)| fraction.as_bytes().get(scale as usize));
@@ -166,7 +183,8 @@ fn rounded(text: &str, scale: i8) -> Option<i128> {
     })
 }
 
-/// The source type, with each struct field that the target has only in another case spelled as there.
+/// The source type, with each struct field that the target has only in another case spelled as
+/// there.
 fn with_names_of(source: &DataType, target: &DataType) -> DataType {
     let retyped = |field: &FieldRef, like: &FieldRef| {
         field

@@ -1,8 +1,8 @@
 //! What DataFusion knows of constant and equal columns outlives its truth.
 //!
-//! It keeps one input's constants above an outer join, a union or a rollup. It also drops a constant from a
-//! sort's keys, and then loses track of it in a later rule, or on the way to a worker. So the operators that
-//! would misuse such knowledge get their inputs without it.
+//! It keeps one input's constants above an outer join, a union or a rollup. It also drops a
+//! constant from a sort's keys, and then loses track of it in a later rule, or on the way to a
+//! worker. So the operators that would misuse such knowledge get their inputs without it.
 
 use std::fmt;
 use std::sync::Arc;
@@ -13,7 +13,6 @@ use datafusion::config::ConfigOptions;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::expressions::{Column, Literal};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateInputMode};
 use datafusion::physical_plan::execution_plan::CardinalityEffect;
 use datafusion::physical_plan::filter_pushdown::{
@@ -29,99 +28,85 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties,
 };
 
-type Plan = Arc<dyn ExecutionPlan>;
+use super::hooks::{Hook, Place, Plan};
 
-#[derive(Debug)]
-pub(super) struct ForgetConstants;
+pub(super) const HOOKS: &[Hook] = &[Hook::Physical {
+    name: "mct_forget_constants",
+    place: Place::Before("EnsureRequirements"),
+    rewrite: forget_constants,
+}];
 
-/// What an operator must not know of its inputs.
+/// What an operator must not know of its inputs. Each takes in those before it.
 #[derive(Clone, Copy)]
-enum Unsafe {
+enum Knowledge {
+    /// That a column is constant.
     Constants,
-    /// Those too, and that an expression equals another. NULLs in place of its columns may break that.
+    /// That an expression equals another. NULLs in place of its columns may break that.
     Expressions,
-    /// Those too, and that two columns are equal. A NULL in place of one breaks that, and a worker is not told.
+    /// That two columns are equal. A NULL in place of one breaks that, and a worker is not told.
     Equalities,
 }
 
-fn unsafe_for(plan: &Plan) -> Option<Unsafe> {
-    let join_type = (plan
-        .downcast_ref::<HashJoinExec>()
-        .map(|join| *join.join_type()))
-    .or(plan
-        .downcast_ref::<NestedLoopJoinExec>()
-        .map(|join| *join.join_type()));
-    if plan.is::<SortMergeJoinExec>()
-        || matches!(
-            join_type,
-            Some(JoinType::Left | JoinType::Right | JoinType::Full)
-        )
-    {
-        return Some(Unsafe::Expressions);
+fn is_outer_join(plan: &Plan) -> bool {
+    let of_hash = plan.downcast_ref().map(HashJoinExec::join_type);
+    let of_loop = plan.downcast_ref().map(NestedLoopJoinExec::join_type);
+    matches!(
+        of_hash.or(of_loop),
+        Some(JoinType::Left | JoinType::Right | JoinType::Full)
+    )
+}
+
+/// The knowledge that an operator would misuse.
+fn misused_by(plan: &Plan) -> Option<Knowledge> {
+    if plan.is::<SortMergeJoinExec>() || is_outer_join(plan) {
+        return Some(Knowledge::Expressions);
     }
     if let Some(aggregate) = plan.downcast_ref::<AggregateExec>() {
         let groups = aggregate.group_expr();
         let is_first_stage = aggregate.mode().input_mode() == AggregateInputMode::Raw;
         let kind = if groups.is_single() {
-            Unsafe::Constants
+            Knowledge::Constants
         } else {
-            Unsafe::Equalities
+            Knowledge::Equalities
         };
         return (is_first_stage && !groups.is_empty()).then_some(kind);
     }
     if plan.is::<WindowAggExec>() || plan.is::<BoundedWindowAggExec>() {
-        return Some(Unsafe::Equalities);
+        return Some(Knowledge::Equalities);
     }
-    (plan.is::<SortExec>() || plan.is::<UnionExec>()).then_some(Unsafe::Constants)
+    (plan.is::<SortExec>() || plan.is::<UnionExec>()).then_some(Knowledge::Constants)
 }
 
-fn knows(input: &Plan, kind: Unsafe) -> bool {
+/// Whether DataFusion has such knowledge of a plan's rows.
+fn knows(input: &Plan, kind: Knowledge) -> bool {
     let properties = input.equivalence_properties();
-    let mut members = properties
-        .eq_group()
-        .iter()
-        .flat_map(|class| class.iter())
-        .filter(|it| !it.is::<Literal>());
+    let constants = properties.constants();
+    if constants.iter().any(|known| !known.expr.is::<Literal>()) {
+        return true;
+    }
+    let members = properties.eq_group().iter().flat_map(|class| class.iter());
+    let mut members = members.filter(|member| !member.is::<Literal>());
     match kind {
-        _ if properties
-            .constants()
-            .iter()
-            .any(|constant| !constant.expr.is::<Literal>()) =>
-        {
-            true
-        }
-        Unsafe::Constants => false,
-        Unsafe::Expressions => members.any(|member| !member.is::<Column>()),
-        Unsafe::Equalities => members.next().is_some(),
+        Knowledge::Constants => false,
+        Knowledge::Expressions => members.any(|member| !member.is::<Column>()),
+        Knowledge::Equalities => members.next().is_some(),
     }
 }
 
-impl PhysicalOptimizerRule for ForgetConstants {
-    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        let shield = |node: Plan| {
-            let Some(kind) = unsafe_for(&node) else {
-                return Ok(Transformed::no(node));
-            };
-            node.map_children(|input| {
-                // An endless stream can't be sorted anew, so it keeps what is known of its order.
-                let forgets = knows(&input, kind) && !input.boundedness().is_unbounded();
-                Ok(if forgets {
-                    Transformed::yes(ForgetConstantsExec::over(input))
-                } else {
-                    Transformed::no(input)
-                })
-            })
+fn forget_constants(plan: Plan) -> Result<Plan> {
+    let rewrite = |node: Plan| {
+        let Some(kind) = misused_by(&node) else {
+            return Ok(Transformed::no(node));
         };
-        plan.transform_up(shield).data()
-    }
-
-    fn name(&self) -> &str {
-        "mct_forget_constants"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
+        node.map_children(|input| {
+            // An endless stream can't be sorted anew, so it keeps what is known of its order.
+            if knows(&input, kind) && !input.boundedness().is_unbounded() {
+                return Ok(Transformed::yes(ForgetConstantsExec::over(input)));
+            }
+            Ok(Transformed::no(input))
+        })
+    };
+    plan.transform_up(rewrite).data()
 }
 
 /// Passes its input on, and says nothing of it but how it is partitioned.
@@ -132,7 +117,8 @@ pub struct ForgetConstantsExec {
 }
 
 impl ForgetConstantsExec {
-    pub fn over(input: Plan) -> Plan {
+    /// The operator above `input`.
+    pub fn over(input: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
         let properties = PlanProperties::clone(input.properties())
             .with_eq_properties(EquivalenceProperties::new(input.schema()));
         Arc::new(Self {

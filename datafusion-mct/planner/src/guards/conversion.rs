@@ -14,37 +14,33 @@ use datafusion::logical_expr::{
 
 type Convert = fn(&ArrayRef, &DataType) -> Result<ArrayRef>;
 
+/// What becomes of a value that can't be converted.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum CastKind {
+    /// It is an error, as in CAST.
+    Strict,
+    /// It becomes NULL, as in TRY_CAST.
+    Lenient,
+}
+
+/// The shape that most of the guards' functions share. Two are equal if their names are.
 #[derive(Debug)]
 pub(super) struct Conversion {
     name: &'static str,
     signature: Signature,
-    /// Whether a value may become NULL.
-    is_lenient: bool,
+    kind: CastKind,
     convert: Convert,
 }
 
 impl Conversion {
-    pub fn strict(name: &'static str, convert: Convert) -> Arc<ScalarUDF> {
-        Arc::new(Self::new(name, convert).into())
-    }
-
-    pub fn lenient(name: &'static str, convert: Convert) -> Arc<ScalarUDF> {
-        Arc::new(
-            Self {
-                is_lenient: true,
-                ..Self::new(name, convert)
-            }
-            .into(),
-        )
-    }
-
-    fn new(name: &'static str, convert: Convert) -> Self {
-        Self {
+    pub fn function(name: &'static str, kind: CastKind, convert: Convert) -> Arc<ScalarUDF> {
+        let signature = Signature::variadic_any(Volatility::Immutable);
+        Arc::new(ScalarUDF::from(Self {
             name,
-            signature: Signature::variadic_any(Volatility::Immutable),
-            is_lenient: false,
+            signature,
+            kind,
             convert,
-        }
+        }))
     }
 }
 
@@ -72,10 +68,10 @@ impl ScalarUDFImpl for Conversion {
     }
 
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {
-        types
-            .last()
-            .cloned()
-            .map_or_else(|| plan_err!("{} needs an argument", self.name), Ok)
+        match types.last() {
+            Some(last) => Ok(last.clone()),
+            None => plan_err!("{} needs an argument", self.name),
+        }
     }
 
     fn return_field_from_args(&self, args: ReturnFieldArgs<'_>) -> Result<FieldRef> {
@@ -84,7 +80,7 @@ impl ScalarUDFImpl for Conversion {
             .iter()
             .map(|field| field.data_type().clone())
             .collect();
-        let is_nullable = self.is_lenient
+        let is_nullable = self.kind == CastKind::Lenient
             || args
                 .arg_fields
                 .first()
@@ -96,7 +92,8 @@ impl ScalarUDFImpl for Conversion {
         )))
     }
 
-    /// The default is of no type, which fails in a comparison, so DataFusion could not tell that rows are sorted by one.
+    /// The default bounds have no type, so comparing them fails. DataFusion could then not tell
+    /// that rows are sorted by a key which calls this function.
     fn evaluate_bounds(&self, inputs: &[&Interval]) -> Result<Interval> {
         let types: Vec<_> = inputs.iter().map(|input| input.data_type()).collect();
         Interval::make_unbounded(&self.return_type(&types)?)

@@ -1,26 +1,37 @@
-//! DataFusion turns times into nanoseconds, which end in the year 2262, in a CAST and where a date meets a timestamp.
+//! DataFusion turns times into nanoseconds, which end in the year 2262. It does so in a CAST,
+//! and where a date meets a timestamp.
 
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{Column, Result, internal_err};
+use datafusion::common::{Column, DFSchema, Result, internal_err};
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, ScalarFunctionArgs,
-    ScalarUDF, ScalarUDFImpl, Signature, Volatility, cast, try_cast,
+    ScalarUDF, ScalarUDFImpl, Signature, Volatility, cast, lit, try_cast,
 };
 
+use super::hooks::{Hook, Rewritten};
 use super::time_operands::{is_coarse_timestamp, share_unit_with_date};
-use super::{has_expr, rewrite_exprs};
+use super::{has_expr, rewrite_exprs, rewrite_nodes};
 
-/// `mct_timestamp(value, is_lenient)` is a CAST, or a TRY_CAST, to TIMESTAMP. The unit depends on the value's type.
-pub const TO_TIMESTAMP: &str = "mct_timestamp";
+pub(super) const HOOKS: &[Hook] = &[
+    Hook::BeforeCoercion {
+        name: "mct_far_times",
+        rewrite: |plan, _| rewrite_nodes(plan, keep_unit),
+    },
+    Hook::Functions(|| vec![function()]),
+];
+
+/// `mct_timestamp(value, is_lenient)` is a CAST, or a TRY_CAST, to TIMESTAMP.
+/// The unit depends on the value's type, which the syntax tree doesn't show.
+pub(crate) const TO_TIMESTAMP: &str = "mct_timestamp";
 
 pub(super) const MICROS: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
 
-pub(super) fn function() -> Arc<ScalarUDF> {
+fn function() -> Arc<ScalarUDF> {
     Arc::new(ToTimestamp(Signature::any(2, Volatility::Immutable)).into())
 }
 
@@ -46,6 +57,7 @@ impl ScalarUDFImpl for ToTimestamp {
 
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {
         let has_nanos = matches!(types[0], DataType::Timestamp(TimeUnit::Nanosecond, _));
+        // DataFusion's own CAST takes any number but a BIGINT as nanoseconds.
         let counts_nanos = types[0].is_numeric() && types[0] != DataType::Int64;
         Ok(if has_nanos || counts_nanos {
             DataType::Timestamp(TimeUnit::Nanosecond, None)
@@ -63,7 +75,7 @@ impl ScalarUDFImpl for ToTimestamp {
         mut args: Vec<Expr>,
         context: &SimplifyContext,
     ) -> Result<ExprSimplifyResult> {
-        let convert = if args.pop() == Some(datafusion::prelude::lit(true)) {
+        let convert = if args.pop() == Some(lit(true)) {
             try_cast
         } else {
             cast
@@ -82,7 +94,7 @@ impl ScalarUDFImpl for ToTimestamp {
 }
 
 /// Gives a date the unit of the timestamps that it meets in a UNION, an IN or a join's keys.
-pub(super) fn keep_unit(mut plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+fn keep_unit(mut plan: LogicalPlan) -> Rewritten {
     if let LogicalPlan::Join(join) = &mut plan {
         let schema = merge_schema(&[&join.left, &join.right]);
         for (left, right) in &mut join.on {
@@ -105,31 +117,30 @@ pub(super) fn keep_unit(mut plan: LogicalPlan) -> Result<Transformed<LogicalPlan
         return Ok(Transformed::no(plan));
     }
     let schema = merge_schema(&plan.inputs());
-    let rewrite = |expr: Expr| {
-        let Expr::InSubquery(mut test) = expr else {
-            return Ok(Transformed::no(expr));
-        };
-        let value = test.expr.get_type(&schema).ok();
-        let listed = test
-            .subquery
-            .subquery
-            .schema()
-            .fields()
-            .first()
-            .map(|field| field.data_type().clone());
-        match (value, listed) {
-            (Some(DataType::Date32), Some(listed)) if is_coarse_timestamp(&listed) => {
-                *test.expr = cast(std::mem::take(&mut *test.expr), listed);
-            }
-            (Some(value), Some(DataType::Date32)) if is_coarse_timestamp(&value) => {
-                let rows = Arc::unwrap_or_clone(test.subquery.subquery);
-                test.subquery.subquery = Arc::new(with_dates_as(rows, &[Some(value)])?.data);
-            }
-            _ => return Ok(Transformed::no(Expr::InSubquery(test))),
-        }
-        Ok(Transformed::yes(Expr::InSubquery(test)))
+    rewrite_exprs(plan, |expr| {
+        expr.transform_up(|expr| keep_unit_in_subquery(expr, &schema))
+    })
+}
+
+/// Casts whichever side of an IN is the date, if the other is a timestamp.
+fn keep_unit_in_subquery(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    let Expr::InSubquery(mut test) = expr else {
+        return Ok(Transformed::no(expr));
     };
-    rewrite_exprs(plan, |expr| expr.transform_up(rewrite))
+    let value = test.expr.get_type(schema).ok();
+    let first_column = test.subquery.subquery.schema().fields().first();
+    let listed = first_column.map(|field| field.data_type().clone());
+    match (value, listed) {
+        (Some(DataType::Date32), Some(listed)) if is_coarse_timestamp(&listed) => {
+            *test.expr = cast(std::mem::take(&mut *test.expr), listed);
+        }
+        (Some(value), Some(DataType::Date32)) if is_coarse_timestamp(&value) => {
+            let rows = Arc::unwrap_or_clone(test.subquery.subquery);
+            test.subquery.subquery = Arc::new(with_dates_as(rows, &[Some(value)])?.data);
+        }
+        _ => return Ok(Transformed::no(Expr::InSubquery(test))),
+    }
+    Ok(Transformed::yes(Expr::InSubquery(test)))
 }
 
 /// Casts each date column that has a target.
@@ -137,7 +148,8 @@ fn with_dates_as(
     plan: LogicalPlan,
     targets: &[Option<DataType>],
 ) -> Result<Transformed<LogicalPlan>> {
-    let (mut columns, mut changed) = (Vec::new(), false);
+    let mut columns = Vec::new();
+    let mut changed = false;
     for (at, (relation, field)) in plan.schema().iter().enumerate() {
         let column = Expr::Column(Column::from((relation, field)));
         columns.push(match targets.get(at) {

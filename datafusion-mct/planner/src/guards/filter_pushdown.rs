@@ -1,17 +1,18 @@
 //! DataFusion pushes a filter that reads no column below any aggregate.
 //!
-//! A total has its row even with no input, so `WHERE n = 1 AND n = 2`, which becomes `false`, would keep it.
+//! A total, which is an aggregate with no groups, has its row even with no input. So that row would
+//! pass `WHERE n = 1 AND n = 2`, which becomes `false`.
 
-use std::sync::Arc;
-
-use datafusion::common::Result;
 use datafusion::common::tree_node::Transformed;
 use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan};
-use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 
-/// DataFusion's rule, which leaves a filter above an aggregate that has a total.
-#[derive(Debug)]
-pub(super) struct AboveTotals(pub Arc<dyn OptimizerRule + Send + Sync>);
+use super::hooks::{AroundOptimizer, Hook, Rewritten};
+
+pub(super) const HOOKS: &[Hook] = &[Hook::AroundOptimizer {
+    rule: "push_down_filter",
+    around: AroundOptimizer::EachCall(stop_above_totals),
+}];
 
 /// Whether an aggregate may have a row for no input.
 pub(super) fn has_total(aggregate: &Aggregate) -> bool {
@@ -21,27 +22,17 @@ pub(super) fn has_total(aggregate: &Aggregate) -> bool {
         .all(|key| matches!(key, Expr::GroupingSet(_)))
 }
 
-impl OptimizerRule for AboveTotals {
-    fn name(&self) -> &str {
-        self.0.name()
+fn stop_above_totals(
+    stock: &dyn OptimizerRule,
+    plan: LogicalPlan,
+    config: &dyn OptimizerConfig,
+) -> Rewritten {
+    let mut below = &plan;
+    while let LogicalPlan::Filter(filter) = below {
+        below = &filter.input;
     }
-
-    fn apply_order(&self) -> Option<ApplyOrder> {
-        self.0.apply_order()
+    if matches!(below, LogicalPlan::Aggregate(aggregate) if has_total(aggregate)) {
+        return Ok(Transformed::no(plan));
     }
-
-    fn rewrite(
-        &self,
-        plan: LogicalPlan,
-        config: &dyn OptimizerConfig,
-    ) -> Result<Transformed<LogicalPlan>> {
-        let mut below = &plan;
-        while let LogicalPlan::Filter(filter) = below {
-            below = &filter.input;
-        }
-        if matches!(below, LogicalPlan::Aggregate(aggregate) if has_total(aggregate)) {
-            return Ok(Transformed::no(plan));
-        }
-        self.0.rewrite(plan, config)
-    }
+    stock.rewrite(plan, config)
 }

@@ -1,4 +1,5 @@
-//! DataFusion's MIN and MAX of floats depend on the order of the rows where one is NaN, and miss infinities in groups.
+//! DataFusion's MIN and MAX of floats depend on the order of the rows where one is NaN, and miss
+//! infinities in groups. The guard in `floats` puts these functions in their place.
 
 use std::cmp::Ordering;
 use std::sync::{Arc, LazyLock};
@@ -10,6 +11,7 @@ use datafusion::arrow::datatypes::{
 use datafusion::common::{Result, ScalarValue};
 use datafusion::functions_aggregate::min_max::{max_udaf, min_udaf};
 use datafusion::logical_expr::function::AccumulatorArgs;
+use datafusion::logical_expr::utils::AggregateOrderSensitivity;
 use datafusion::logical_expr::{
     Accumulator, AggregateUDF, AggregateUDFImpl, GroupsAccumulator, ReversedUDAF, Signature,
     StatisticsArgs, Volatility,
@@ -17,50 +19,33 @@ use datafusion::logical_expr::{
 use datafusion_functions_aggregate_common::aggregate::groups_accumulator::prim_op::PrimitiveGroupsAccumulator;
 use mct_common::floats::{Float, comparable};
 
+use super::hooks::Hook;
+
+pub(super) const HOOKS: &[Hook] = &[Hook::Aggregates(|| FUNCTIONS.to_vec())];
+
 static FUNCTIONS: LazyLock<[Arc<AggregateUDF>; 2]> = LazyLock::new(|| {
-    let extreme = |name, stock, wins| {
-        let signature = Signature::uniform(
-            1,
-            vec![DataType::Float32, DataType::Float64],
-            Volatility::Immutable,
-        );
-        Arc::new(
-            Extreme {
-                name,
-                stock,
-                wins,
-                signature,
-            }
-            .into(),
-        )
-    };
     [
-        extreme("mct_float_min", min_udaf(), Ordering::Less),
-        extreme("mct_float_max", max_udaf(), Ordering::Greater),
+        Extreme::function("mct_float_min", min_udaf(), Ordering::Less),
+        Extreme::function("mct_float_max", max_udaf(), Ordering::Greater),
     ]
 });
-
-pub(super) fn functions() -> [Arc<AggregateUDF>; 2] {
-    FUNCTIONS.clone()
-}
 
 /// Our function, if this is DataFusion's MIN or MAX of a float.
 pub(super) fn in_place_of(
     function: &AggregateUDF,
     argument: &DataType,
 ) -> Option<Arc<AggregateUDF>> {
-    let stands_for = |own: &&Arc<AggregateUDF>| {
-        own.inner()
-            .downcast_ref::<Extreme>()
-            .is_some_and(|it| *it.stock == *function)
+    if !matches!(argument, DataType::Float32 | DataType::Float64) {
+        return None;
+    }
+    let stands_for = |ours: &&Arc<AggregateUDF>| {
+        let extreme = ours.inner().downcast_ref::<Extreme>();
+        extreme.is_some_and(|extreme| *extreme.stock == *function)
     };
-    FUNCTIONS
-        .iter()
-        .find(stands_for)
-        .filter(|_| matches!(argument, DataType::Float32 | DataType::Float64))
-        .cloned()
+    FUNCTIONS.iter().find(stands_for).cloned()
 }
 
+/// MIN or MAX, in an order in which NaN is the greatest value.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Extreme {
     name: &'static str,
@@ -71,6 +56,18 @@ struct Extreme {
 }
 
 impl Extreme {
+    fn function(name: &'static str, stock: Arc<AggregateUDF>, wins: Ordering) -> Arc<AggregateUDF> {
+        let floats = vec![DataType::Float32, DataType::Float64];
+        let signature = Signature::uniform(1, floats, Volatility::Immutable);
+        Arc::new(AggregateUDF::from(Self {
+            name,
+            stock,
+            wins,
+            signature,
+        }))
+    }
+
+    /// Each group starts from the value that any other beats.
     fn of_groups<T: ArrowPrimitiveType<Native: Float> + Send>(
         &self,
         least: T::Native,
@@ -134,7 +131,7 @@ impl AggregateUDFImpl for Extreme {
         })
     }
 
-    fn order_sensitivity(&self) -> datafusion::logical_expr::utils::AggregateOrderSensitivity {
+    fn order_sensitivity(&self) -> AggregateOrderSensitivity {
         self.stock.order_sensitivity()
     }
 

@@ -1,17 +1,19 @@
-//! DataFusion lets a DISTINCT below a LIMIT stop early, and fails to run it if its input later turns out to be sorted.
+//! DataFusion lets a DISTINCT below a LIMIT stop early, and fails to run it if its input
+//! later turns out to be sorted.
 
 use std::sync::Arc;
 
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::config::ConfigOptions;
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::AggregateExec;
 
-/// Takes the limit from such a DISTINCT. The LIMIT above it stays.
-#[derive(Debug)]
-pub(super) struct SortedDistinct;
+use super::hooks::{Hook, Place, Plan};
+
+pub(super) const HOOKS: &[Hook] = &[Hook::Physical {
+    name: "mct_sorted_distinct",
+    place: Place::Last,
+    rewrite: |plan| plan.transform_up(remove_limit).data(),
+}];
 
 fn cannot_stop_early(distinct: &AggregateExec) -> bool {
     distinct.aggr_expr().is_empty()
@@ -21,33 +23,12 @@ fn cannot_stop_early(distinct: &AggregateExec) -> bool {
         && !distinct.is_unordered_unfiltered_group_by_distinct()
 }
 
-impl PhysicalOptimizerRule for SortedDistinct {
-    fn optimize(
-        &self,
-        plan: Arc<dyn ExecutionPlan>,
-        _: &ConfigOptions,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        let unlimit = |node: Arc<dyn ExecutionPlan>| {
-            Ok(
-                match node
-                    .downcast_ref()
-                    .filter(|distinct| cannot_stop_early(distinct))
-                {
-                    Some(distinct) => {
-                        Transformed::yes(Arc::new(distinct.with_new_limit_options(None)) as _)
-                    }
-                    None => Transformed::no(node),
-                },
-            )
-        };
-        plan.transform_up(unlimit).data()
-    }
-
-    fn name(&self) -> &str {
-        "mct_sorted_distinct"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
+/// Takes the limit from such a DISTINCT. The LIMIT above it stays.
+fn remove_limit(node: Plan) -> Result<Transformed<Plan>> {
+    match node.downcast_ref() {
+        Some(distinct) if cannot_stop_early(distinct) => Ok(Transformed::yes(Arc::new(
+            distinct.with_new_limit_options(None),
+        ))),
+        _ => Ok(Transformed::no(node)),
     }
 }

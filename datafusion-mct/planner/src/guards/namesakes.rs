@@ -1,4 +1,5 @@
-//! DataFusion pushes a physical filter down by the names of its columns, so it can end up on another of the same name.
+//! DataFusion pushes a physical filter down by the names of its columns, so it can end up on
+//! another of the same name.
 //!
 //! That is so for both a WHERE and the filters that a join or a sort makes while it runs.
 
@@ -12,7 +13,6 @@ use datafusion::config::ConfigOptions;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::filter_pushdown::{
     ChildFilterDescription, ChildPushdownResult, FilterDescription, FilterPushdownPhase,
@@ -22,11 +22,12 @@ use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use itertools::Itertools;
 
-type Plan = Arc<dyn ExecutionPlan>;
+use super::hooks::{Hook, Plan};
 
-/// DataFusion's rule, which runs with a barrier above each operator where a name is misleading.
-#[derive(Debug)]
-pub(super) struct ByPlainNames(pub Arc<dyn PhysicalOptimizerRule + Send + Sync>);
+pub(super) const HOOKS: &[Hook] = &[Hook::AroundPhysical {
+    prefix: "FilterPushdown",
+    around: push_down_with_barriers,
+}];
 
 fn name_of(expr: &Arc<dyn PhysicalExpr>) -> Option<&str> {
     expr.downcast_ref::<Column>().map(Column::name)
@@ -48,53 +49,45 @@ fn misleading_names(plan: &Plan) -> HashSet<String> {
             JoinType::RightSemi => Some(join.left()),
             _ => None,
         };
-        let unlike = join
-            .on()
-            .iter()
-            .map(|(left, right)| [name_of(left), name_of(right)])
-            .filter(|[l, r]| l != r);
-        let is_there =
-            |name: &&str| other_side.is_some_and(|side| side.schema().index_of(name).is_ok());
-        names.extend(unlike.flatten().flatten().filter(is_there));
+        if let Some(other_side) = other_side {
+            for (left, right) in join.on() {
+                if name_of(left) != name_of(right) {
+                    let key_names = [name_of(left), name_of(right)].into_iter().flatten();
+                    names.extend(
+                        key_names.filter(|name| other_side.schema().index_of(name).is_ok()),
+                    );
+                }
+            }
+        }
     }
     if let Some(aggregate) = plan.downcast_ref::<AggregateExec>() {
-        let computed = aggregate
-            .group_expr()
-            .expr()
-            .iter()
-            .filter(|(key, name)| name_of(key) != Some(name));
-        names.extend(computed.map(|(_, name)| name.as_str()));
+        // A computed key may have the name of a column that it reads.
+        for (key, name) in aggregate.group_expr().expr() {
+            if name_of(key) != Some(name) {
+                names.push(name);
+            }
+        }
     }
     names.into_iter().map(String::from).collect()
 }
 
-impl PhysicalOptimizerRule for ByPlainNames {
-    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        let bar = |input: Plan| {
-            Ok(match misleading_names(&input) {
-                names if names.is_empty() => Transformed::no(input),
-                names => Transformed::yes(Arc::new(BarrierExec { input, names }) as Plan),
-            })
-        };
-        let unbar = |node: Plan| {
-            Ok(match node.downcast_ref::<BarrierExec>() {
-                Some(barrier) => Transformed::yes(Arc::clone(&barrier.input)),
-                None => Transformed::no(node),
-            })
-        };
-        self.0
-            .optimize(plan.transform_up(bar)?.data, config)?
-            .transform_up(unbar)
-            .data()
-    }
-
-    fn name(&self) -> &str {
-        self.0.name()
-    }
-
-    fn schema_check(&self) -> bool {
-        self.0.schema_check()
-    }
+/// Runs DataFusion's rule with a barrier above each operator where a name is misleading.
+fn push_down_with_barriers(stock: &dyn Fn(Plan) -> Result<Plan>, plan: Plan) -> Result<Plan> {
+    let add_barrier = |input: Plan| {
+        let names = misleading_names(&input);
+        if names.is_empty() {
+            return Ok(Transformed::no(input));
+        }
+        Ok(Transformed::yes(
+            Arc::new(BarrierExec { input, names }) as Plan
+        ))
+    };
+    let remove_barrier = |node: Plan| match node.downcast_ref::<BarrierExec>() {
+        Some(barrier) => Ok(Transformed::yes(Arc::clone(&barrier.input))),
+        None => Ok(Transformed::no(node)),
+    };
+    let pushed = stock(plan.transform_up(add_barrier)?.data)?;
+    pushed.transform_up(remove_barrier).data()
 }
 
 /// Lets no filter on these names pass.

@@ -1,19 +1,36 @@
 //! Mends the types of operands that DataFusion would bring to a common type with a loss.
 
+use std::sync::Arc;
+
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result};
 use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::expr_rewriter::FunctionRewrite;
-use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
+use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator};
+use datafusion::optimizer::AnalyzerRule;
+use datafusion::optimizer::analyzer::function_rewrite::ApplyFunctionRewrites;
 
+use super::hooks::{AnalysisContext, Hook};
 use super::{decimal_operands, time_operands};
 
+pub(super) const HOOKS: &[Hook] = &[Hook::BeforeCoercion {
+    name: NAME,
+    rewrite: rewrite_plan,
+}];
+
+const NAME: &str = "mct_operand_types";
+
+/// DataFusion's driver of function rewrites knows the schema that each kind of node reads.
+fn rewrite_plan(plan: LogicalPlan, context: &AnalysisContext<'_>) -> Result<LogicalPlan> {
+    ApplyFunctionRewrites::new(vec![Arc::new(OperandTypes)]).analyze(plan, context.options)
+}
+
 #[derive(Debug)]
-pub(super) struct OperandTypes;
+struct OperandTypes;
 
 impl FunctionRewrite for OperandTypes {
     fn name(&self) -> &str {
-        "mct_operand_types"
+        NAME
     }
 
     fn rewrite(
@@ -32,71 +49,74 @@ impl FunctionRewrite for OperandTypes {
             return Ok(Transformed::new_transformed(expr, changed));
         }
         let is_case = matches!(expr, Expr::Case(_));
-        let (mut compared, mut chosen) = operands(&mut expr);
-        let changes = [
-            time_operands::see_finer_digits(&mut compared, schema),
-            time_operands::share_unit(&mut compared, schema)?,
-            decimal_operands::compare_exactly(&mut compared, schema),
-            // A function's type is already in the plan's schema, and must stay.
-            is_case && time_operands::share_unit(&mut chosen, schema)?,
-            decimal_operands::choose_exactly(&mut chosen, schema),
-        ];
-        Ok(Transformed::new_transformed(expr, changes.contains(&true)))
+        let Operands {
+            mut compared,
+            mut chosen,
+        } = Operands::of(&mut expr);
+        let mut changed = time_operands::see_finer_digits(&mut compared, schema);
+        changed |= time_operands::share_unit(&mut compared, schema)?;
+        changed |= decimal_operands::compare_exactly(&mut compared, schema);
+        // A function's type is already in the plan's schema, and must stay.
+        if is_case {
+            changed |= time_operands::share_unit(&mut chosen, schema)?;
+        }
+        changed |= decimal_operands::choose_exactly(&mut chosen, schema);
+        Ok(Transformed::new_transformed(expr, changed))
     }
 }
 
 /// The operands that an expression compares with each other.
 pub(super) fn compared_operands(expr: &mut Expr) -> Vec<&mut Expr> {
-    operands(expr).0
+    Operands::of(expr).compared
 }
 
-/// Those that are compared with each other, and those of which one is the result.
-fn operands(expr: &mut Expr) -> (Vec<&mut Expr>, Vec<&mut Expr>) {
-    use Operator as O;
-    match expr {
-        Expr::BinaryExpr(binary)
-            if matches!(
-                binary.op,
-                O::Eq
-                    | O::NotEq
-                    | O::Lt
-                    | O::LtEq
-                    | O::Gt
-                    | O::GtEq
-                    | O::IsDistinctFrom
-                    | O::IsNotDistinctFrom
-            ) =>
-        {
-            (vec![&mut binary.left, &mut binary.right], Vec::new())
+/// Functions whose result is one of their arguments.
+const CHOOSING: [&str; 5] = ["coalesce", "nvl", "nullif", "greatest", "least"];
+
+/// The operands of an expression that must come to a common type.
+#[derive(Default)]
+struct Operands<'a> {
+    /// Those that are compared with each other.
+    compared: Vec<&'a mut Expr>,
+    /// Those of which one is the result.
+    chosen: Vec<&'a mut Expr>,
+}
+
+impl<'a> Operands<'a> {
+    fn of(expr: &'a mut Expr) -> Self {
+        let mut found = Self::default();
+        match expr {
+            Expr::BinaryExpr(binary) if is_comparison(binary.op) => {
+                found.compared = vec![&mut binary.left, &mut binary.right];
+            }
+            Expr::Between(between) => {
+                found.compared = vec![&mut between.expr, &mut between.low, &mut between.high];
+            }
+            Expr::InList(list) => {
+                found.compared.push(&mut list.expr);
+                found.compared.extend(&mut list.list);
+            }
+            Expr::Case(case) => {
+                for (when, then) in &mut case.when_then_expr {
+                    found.compared.push(when);
+                    found.chosen.push(then);
+                }
+                found.compared.extend(case.expr.as_deref_mut());
+                found.chosen.extend(case.else_expr.as_deref_mut());
+            }
+            Expr::ScalarFunction(call) if CHOOSING.contains(&call.name()) => {
+                found.chosen.extend(&mut call.args);
+            }
+            _ => {}
         }
-        Expr::Between(between) => (
-            vec![&mut between.expr, &mut between.low, &mut between.high],
-            Vec::new(),
-        ),
-        Expr::InList(list) => (
-            std::iter::once(&mut *list.expr)
-                .chain(&mut list.list)
-                .collect(),
-            Vec::new(),
-        ),
-        Expr::Case(case) => {
-            let (mut compared, mut chosen): (Vec<_>, Vec<_>) = case
-                .when_then_expr
-                .iter_mut()
-                .map(|(when, then)| (&mut **when, &mut **then))
-                .unzip();
-            compared.extend(case.expr.as_deref_mut());
-            chosen.extend(case.else_expr.as_deref_mut());
-            (compared, chosen)
-        }
-        Expr::ScalarFunction(call)
-            if matches!(
-                call.name(),
-                "coalesce" | "nvl" | "nullif" | "greatest" | "least"
-            ) =>
-        {
-            (Vec::new(), call.args.iter_mut().collect())
-        }
-        _ => Default::default(),
+        found
     }
+}
+
+fn is_comparison(operator: Operator) -> bool {
+    use Operator::{Eq, Gt, GtEq, IsDistinctFrom, IsNotDistinctFrom, Lt, LtEq, NotEq};
+    matches!(
+        operator,
+        Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom
+    )
 }

@@ -1,38 +1,27 @@
-//! DataFusion has no CHAR. Ours are read without their padding, so a literal that meets one must lose its own.
-
-use std::sync::Arc;
+//! DataFusion has no CHAR. Ours are read without their padding, so a literal that meets one must
+//! lose its own.
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, Result};
-use datafusion::config::ConfigOptions;
 use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::{Expr, LogicalPlan, TableScan, lit};
-use datafusion::optimizer::AnalyzerRule;
 
+use super::hooks::Hook;
 use super::operands::compared_operands;
-use super::{has_expr, rewrite_exprs};
+use super::{has_expr, rewrite_exprs, rewrite_nodes};
 use crate::cte::body_of_shared;
 use crate::tables::TableFacts;
 
+pub(super) const HOOKS: &[Hook] = &[Hook::BeforeCoercion {
+    name: "mct_padded_chars",
+    rewrite: |plan, context| rewrite_nodes(plan, |node| trim_literals(context.facts, node)),
+}];
+
+/// The text of a literal that ends with a space.
 fn padded_text(expr: &Expr) -> Option<&str> {
     expr.as_literal()?
         .try_as_str()?
         .filter(|text| text.ends_with(' '))
-}
-
-#[derive(Debug)]
-pub(super) struct PaddedChars(pub Arc<dyn TableFacts>);
-
-impl AnalyzerRule for PaddedChars {
-    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        Ok(plan
-            .transform_up_with_subqueries(|node| trim_literals(&*self.0, node))?
-            .data)
-    }
-
-    fn name(&self) -> &str {
-        "mct_padded_chars"
-    }
 }
 
 fn trim_literals(facts: &dyn TableFacts, plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
@@ -68,6 +57,7 @@ fn reads_char(facts: &dyn TableFacts, node: &LogicalPlan, expr: &Expr) -> bool {
     }
 }
 
+/// Whether a column of a node's inputs is a CHAR.
 fn passes_char(facts: &dyn TableFacts, node: &LogicalPlan, column: &Column) -> bool {
     node.inputs().iter().any(|input| {
         input
@@ -80,11 +70,10 @@ fn passes_char(facts: &dyn TableFacts, node: &LogicalPlan, column: &Column) -> b
 /// Whether a node's column comes unchanged from a table's CHAR column.
 fn is_char(facts: &dyn TableFacts, node: &LogicalPlan, at: usize) -> bool {
     match node {
-        LogicalPlan::TableScan(scan) => scans_char(
-            facts,
-            scan,
-            scan.projection.as_ref().map_or(at, |columns| columns[at]),
-        ),
+        LogicalPlan::TableScan(scan) => {
+            let in_table = scan.projection.as_ref().map_or(at, |columns| columns[at]);
+            scans_char(facts, scan, in_table)
+        }
         LogicalPlan::Projection(projection) => reads_char(facts, node, &projection.expr[at]),
         LogicalPlan::SubqueryAlias(_) | LogicalPlan::Union(_) => {
             node.inputs().iter().all(|input| is_char(facts, input, at))

@@ -1,5 +1,6 @@
 //! DataFusion's `generate_series` and `range` take timestamps only in nanoseconds.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
@@ -8,28 +9,37 @@ use datafusion::common::Result;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, lit};
 
+use super::hooks::Hook;
+
+pub(super) const HOOKS: &[Hook] = &[Hook::Session(take_any_unit)];
+
+/// One of those functions, with its arguments cast to nanoseconds.
 #[derive(Debug)]
 struct OfAnyUnit(Arc<dyn TableFunctionImpl>);
 
-pub(super) fn take_any_unit(state: &mut SessionState) {
+fn take_any_unit(state: &mut SessionState) {
     for name in ["generate_series", "range"] {
-        if let Some(stock) = state
-            .table_functions()
-            .get(name)
-            .map(|stock| Arc::clone(stock.function()))
-        {
-            state.register_udtf(name, Arc::new(OfAnyUnit(stock)));
+        let Some(registered) = state.table_functions().get(name) else {
+            continue;
+        };
+        let function = Arc::clone(registered.function());
+        if !(function.as_ref() as &dyn Any).is::<OfAnyUnit>() {
+            state.register_udtf(name, Arc::new(OfAnyUnit(function)));
         }
     }
 }
 
 impl TableFunctionImpl for OfAnyUnit {
     fn call_with_args(&self, args: TableFunctionArgs<'_, '_>) -> Result<Arc<dyn TableProvider>> {
-        let in_nanos = |arg: &Expr| match arg.as_literal().map(|value| (value, value.data_type())) {
-            Some((time, DataType::Timestamp(_, zone))) => time
-                .cast_to(&DataType::Timestamp(TimeUnit::Nanosecond, zone))
-                .map(lit),
-            _ => Ok(arg.clone()),
+        let in_nanos = |arg: &Expr| {
+            if let Some(time) = arg.as_literal()
+                && let DataType::Timestamp(_, zone) = time.data_type()
+            {
+                return time
+                    .cast_to(&DataType::Timestamp(TimeUnit::Nanosecond, zone))
+                    .map(lit);
+            }
+            Ok(arg.clone())
         };
         let exprs: Vec<_> = args.exprs().iter().map(in_nanos).collect::<Result<_>>()?;
         self.0

@@ -1,31 +1,35 @@
-//! DataFusion gives a function's result bounds of no type. Comparing or negating those fails, so it can't tell that
-//! rows are sorted by a key such as `length(s) > 2`, and refuses its own plan.
+//! DataFusion gives a function's result bounds of no type. Comparing or negating those fails, so it
+//! can't tell that rows are sorted by a key such as `length(s) > 2`, and refuses its own plan.
 
 use std::sync::{Arc, LazyLock};
 
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, ScalarUDF, lit};
 
-use super::conversion::Conversion;
-use super::{has_expr, rewrite_exprs};
+use super::conversion::{CastKind, Conversion};
+use super::hooks::Hook;
+use super::{has_expr, rewrite_exprs, rewrite_nodes};
+
+pub(super) const HOOKS: &[Hook] = &[
+    Hook::AfterOptimizer(|plan| rewrite_nodes(plan, rewrite_node)),
+    Hook::Functions(|| vec![Arc::clone(&TYPED)]),
+];
 
 /// `mct_typed(value, NULL of its type)` is the value, with bounds of that type.
-static TYPED: LazyLock<Arc<ScalarUDF>> =
-    LazyLock::new(|| Conversion::strict("mct_typed", |values, _| Ok(Arc::clone(values))));
+static TYPED: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
+    Conversion::function("mct_typed", CastKind::Strict, |values, _| {
+        Ok(Arc::clone(values))
+    })
+});
 
-pub(super) fn function() -> Arc<ScalarUDF> {
-    Arc::clone(&TYPED)
-}
-
-/// Rewrites an optimized plan's sorts, windows and ordered aggregates.
-pub(super) fn type_functions(plan: LogicalPlan) -> Result<LogicalPlan> {
-    plan.transform_up_with_subqueries(rewrite_node).data()
-}
-
+/// Gives typed bounds to the functions in a sort, a window or an ordered aggregate.
 fn rewrite_node(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
-    let is_ordered = |expr: &Expr| matches!(expr, Expr::AggregateFunction(call) if !call.params.order_by.is_empty());
+    let is_ordered = |expr: &Expr| match expr {
+        Expr::AggregateFunction(call) => !call.params.order_by.is_empty(),
+        _ => false,
+    };
     if !matches!(plan, LogicalPlan::Sort(_) | LogicalPlan::Window(_))
         && !has_expr(&plan, is_ordered)?
     {

@@ -1,10 +1,10 @@
-//! Where `coalesce`, `greatest` or `least` has a timestamp and a date, DataFusion makes both nanoseconds, which end in 2262.
+//! Where `coalesce`, `greatest` or `least` has a timestamp and a date, DataFusion makes both
+//! nanoseconds, which end in 2262.
 
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::Result;
-use datafusion::execution::SessionState;
 use datafusion::functions::core::coalesce::CoalesceFunc;
 use datafusion::functions::core::greatest::GreatestFunc;
 use datafusion::functions::core::least::LeastFunc;
@@ -14,21 +14,19 @@ use datafusion::logical_expr::{
     ScalarUDFImpl, Signature,
 };
 
+use super::hooks::Hook;
 use super::time_operands::is_coarse_timestamp;
 
-/// Ours, for each of those functions that is still DataFusion's own.
-pub(super) fn replacements(state: &SessionState) -> Vec<Arc<ScalarUDF>> {
-    let is_stock = |function: &&Arc<ScalarUDF>| {
-        let inner = function.inner();
-        inner.is::<CoalesceFunc>() || inner.is::<GreatestFunc>() || inner.is::<LeastFunc>()
-    };
-    let functions = ["coalesce", "greatest", "least"]
-        .iter()
-        .filter_map(|name| state.scalar_functions().get(*name));
-    functions
-        .filter(is_stock)
-        .map(|stock| Arc::new(Choice(Arc::clone(stock)).into()))
-        .collect()
+pub(super) const HOOKS: &[Hook] = &[Hook::ReplaceFunctions {
+    names: &["coalesce", "greatest", "least"],
+    replace,
+}];
+
+fn replace(function: &Arc<ScalarUDF>) -> Option<ScalarUDF> {
+    let inner = function.inner();
+    let is_stock =
+        inner.is::<CoalesceFunc>() || inner.is::<GreatestFunc>() || inner.is::<LeastFunc>();
+    is_stock.then(|| Choice(Arc::clone(function)).into())
 }
 
 /// DataFusion's function, but for the type of its arguments.
@@ -37,17 +35,15 @@ struct Choice(Arc<ScalarUDF>);
 
 /// The types, with that of the first timestamp in place of each date or text.
 fn sharing_unit(types: &[DataType]) -> Vec<DataType> {
-    let timestamp = types.iter().find(|given| is_coarse_timestamp(given));
-    let follows = |given: &DataType| given.is_string() || *given == DataType::Date32;
-    types
-        .iter()
-        .map(|given| {
-            timestamp
-                .filter(|_| follows(given))
-                .unwrap_or(given)
-                .clone()
-        })
-        .collect()
+    let mut shared = types.to_vec();
+    if let Some(timestamp) = types.iter().find(|given| is_coarse_timestamp(given)) {
+        for given in &mut shared {
+            if given.is_string() || *given == DataType::Date32 {
+                *given = timestamp.clone();
+            }
+        }
+    }
+    shared
 }
 
 impl ScalarUDFImpl for Choice {

@@ -1,4 +1,5 @@
-//! DataFusion's `now`, `date_trunc` and `date_bin` work in nanoseconds, so they fail, or give NULL, past the year 2262.
+//! DataFusion's `now`, `date_trunc` and `date_bin` work in nanoseconds, so they fail, or give
+//! NULL, past the year 2262.
 
 use std::sync::Arc;
 
@@ -8,7 +9,6 @@ use datafusion::arrow::compute::kernels::numeric::{add, sub};
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Int64Type, IntervalUnit, TimeUnit};
 use datafusion::common::{Result, ScalarValue, exec_err, internal_err};
 use datafusion::config::ConfigOptions;
-use datafusion::execution::SessionState;
 use datafusion::functions::datetime::date_bin::DateBinFunc;
 use datafusion::functions::datetime::date_trunc::DateTruncFunc;
 use datafusion::functions::datetime::now::NowFunc;
@@ -22,39 +22,40 @@ use datafusion::logical_expr::{
 use mct_common::types::ticks_per_second;
 
 use super::far_times::MICROS;
+use super::hooks::Hook;
 
+pub(super) const HOOKS: &[Hook] = &[Hook::ReplaceFunctions {
+    names: &["now", "date_trunc", "date_bin"],
+    replace,
+}];
+
+const SECONDS_IN_DAY: i64 = 86_400;
+const NANOS_IN_SECOND: i128 = 1_000_000_000;
 /// The calendar repeats after 400 years, weekdays included.
-const CYCLE_SECONDS: i64 = 146_097 * 86_400;
+const CYCLE_SECONDS: i64 = 146_097 * SECONDS_IN_DAY;
 const CYCLE_MONTHS: i32 = 400 * 12;
 /// Within this of 1970, about 250 years, nanoseconds have room to spare.
 const NEAR_SECONDS: i64 = 8_000_000_000;
 /// Positions among the arguments.
+const STEP: usize = 0;
 const TIME: usize = 1;
 const ORIGIN: usize = 2;
 
-/// Ours, for each of those functions that is still DataFusion's own.
-pub(super) fn replacements(state: &SessionState) -> Vec<Arc<ScalarUDF>> {
-    let replacement = |stock: &Arc<ScalarUDF>| -> Option<ScalarUDF> {
-        if stock.inner().is::<NowFunc>() {
-            return Some(Now(Arc::clone(stock)).into());
-        }
-        let signature = Signature::user_defined(Volatility::Immutable);
-        let rounds = stock.inner().is::<DateTruncFunc>() || stock.inner().is::<DateBinFunc>();
-        rounds.then(|| {
-            Rounding {
-                stock: Arc::clone(stock),
-                signature,
-            }
-            .into()
-        })
-    };
-    let functions = ["now", "date_trunc", "date_bin"]
-        .iter()
-        .filter_map(|name| state.scalar_functions().get(*name));
-    functions.filter_map(replacement).map(Arc::new).collect()
+fn replace(function: &Arc<ScalarUDF>) -> Option<ScalarUDF> {
+    let inner = function.inner();
+    if inner.is::<NowFunc>() {
+        Some(Now(Arc::clone(function)).into())
+    } else if inner.is::<DateTruncFunc>() || inner.is::<DateBinFunc>() {
+        Some(ScalarUDF::from(Rounding {
+            stock: Arc::clone(function),
+            signature: Signature::user_defined(Volatility::Immutable),
+        }))
+    } else {
+        None
+    }
 }
 
-/// In microseconds, like the timestamps that it meets.
+/// `now()` in microseconds, like the timestamps that it meets.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Now(Arc<ScalarUDF>);
 
@@ -114,7 +115,8 @@ impl ScalarUDFImpl for Now {
     }
 }
 
-/// `date_trunc` or `date_bin`. A far time is moved near by whole cycles, rounded there, and moved back.
+/// `date_trunc` or `date_bin`. A far time is moved near by whole cycles, rounded there, and moved
+/// back.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Rounding {
     stock: Arc<ScalarUDF>,
@@ -123,31 +125,39 @@ struct Rounding {
 
 /// The ticks by which a time can be moved without changing how it is rounded.
 fn cycle(step: &ColumnarValue, ticks_per_second: i64) -> Result<i64> {
-    const NANOS: i128 = 1_000_000_000;
     let calendar = CYCLE_SECONDS * ticks_per_second;
-    let nanos = match step {
+    let cycle = match step {
         ColumnarValue::Scalar(ScalarValue::IntervalMonthDayNano(Some(step)))
             if step.months == 0 =>
         {
-            i128::from(step.days) * 86_400 * NANOS + i128::from(step.nanoseconds)
+            let seconds = i128::from(step.days) * i128::from(SECONDS_IN_DAY);
+            let nanos = seconds * NANOS_IN_SECOND + i128::from(step.nanoseconds);
+            let ticks =
+                whole_ticks(nanos, ticks_per_second).filter(|ticks| (1..=calendar).contains(ticks));
+            // Any whole number of steps will do.
+            ticks.map(|ticks| calendar / ticks * ticks)
         }
-        ColumnarValue::Scalar(ScalarValue::IntervalMonthDayNano(Some(step)))
-            if CYCLE_MONTHS % step.months != 0 =>
-        {
-            0
+        ColumnarValue::Scalar(ScalarValue::IntervalMonthDayNano(Some(step))) => {
+            (CYCLE_MONTHS % step.months == 0).then_some(calendar)
         }
-        ColumnarValue::Scalar(ScalarValue::IntervalDayTime(_)) => 0,
-        _ => return Ok(calendar),
+        ColumnarValue::Scalar(ScalarValue::IntervalDayTime(_)) => None,
+        // The units of `date_trunc` are all the calendar's.
+        _ => Some(calendar),
     };
-    let nanos_a_tick = NANOS / i128::from(ticks_per_second);
-    match i64::try_from(nanos / nanos_a_tick) {
-        Ok(ticks @ 1..) if nanos % nanos_a_tick == 0 && ticks <= calendar => {
-            Ok(calendar / ticks * ticks)
-        }
-        _ => exec_err!(
+    match cycle {
+        Some(cycle) => Ok(cycle),
+        None => exec_err!(
             "date_bin with this step is not supported for times more than 250 years from 1970"
         ),
     }
+}
+
+fn whole_ticks(nanos: i128, ticks_per_second: i64) -> Option<i64> {
+    let nanos_in_tick = NANOS_IN_SECOND / i128::from(ticks_per_second);
+    if nanos % nanos_in_tick != 0 {
+        return None;
+    }
+    i64::try_from(nanos / nanos_in_tick).ok()
 }
 
 impl ScalarUDFImpl for Rounding {
@@ -169,11 +179,12 @@ impl ScalarUDFImpl for Rounding {
 
     fn coerce_types(&self, types: &[DataType]) -> Result<Vec<DataType>> {
         let is_bin = self.stock.inner().is::<DateBinFunc>();
-        // DataFusion leaves the time its unit only if the other arguments are just as it wants them.
+        // DataFusion leaves the time its unit only if the other arguments are just as it wants
+        // them.
         let field = |(at, given): (usize, &DataType)| {
             let is_date = given.is_string() || matches!(given, DataType::Date32 | DataType::Date64);
             let wanted = match (at, given) {
-                (0, _) if is_bin && given.is_string() => {
+                (STEP, _) if is_bin && given.is_string() => {
                     DataType::Interval(IntervalUnit::MonthDayNano)
                 }
                 (TIME, _) if is_date => MICROS,
@@ -209,15 +220,9 @@ impl ScalarUDFImpl for Rounding {
             DataType::Timestamp(unit, _) if unit != TimeUnit::Nanosecond => ticks_per_second(unit),
             _ => return self.stock.invoke_with_args(args),
         };
-        let rows = if matches!(args.args[TIME], ColumnarValue::Scalar(_)) {
-            None
-        } else {
-            Some(args.number_rows)
-        };
-        let ticks = cast(
-            &args.args[TIME].to_array(rows.unwrap_or(1))?,
-            &DataType::Int64,
-        )?;
+        let is_scalar = matches!(args.args[TIME], ColumnarValue::Scalar(_));
+        let rows = if is_scalar { 1 } else { args.number_rows };
+        let ticks = cast(&args.args[TIME].to_array(rows)?, &DataType::Int64)?;
         let is_far = |tick: i64| tick.saturating_abs() > NEAR_SECONDS * ticks_per_second;
         if !ticks
             .as_primitive::<Int64Type>()
@@ -227,7 +232,7 @@ impl ScalarUDFImpl for Rounding {
         {
             return self.stock.invoke_with_args(args);
         }
-        let cycle = cycle(&args.args[0], ticks_per_second)?;
+        let cycle = cycle(&args.args[STEP], ticks_per_second)?;
         let to_near = |tick: i64| {
             if is_far(tick) {
                 tick.saturating_add(cycle / 2).div_euclid(cycle) * cycle
@@ -246,10 +251,9 @@ impl ScalarUDFImpl for Rounding {
             &add(&cast(&rounded, &DataType::Int64)?, &shifts)?,
             &return_type,
         )?;
-        Ok(if rows.is_some() {
-            moved_back.into()
-        } else {
-            ScalarValue::try_from_array(&moved_back, 0)?.into()
-        })
+        if is_scalar {
+            return Ok(ScalarValue::try_from_array(&moved_back, 0)?.into());
+        }
+        Ok(moved_back.into())
     }
 }

@@ -8,9 +8,11 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::numbers::cast_of;
-use super::syntax::keyword;
+use super::timestamps::{MICROSECOND_DIGITS, MILLISECOND_DIGITS};
+use super::tokens::keyword;
 use crate::guards::{CAST_LIKE, TO_TIMESTAMP};
 
+/// Rewrites a cast to DATETIME, BINARY, TIMESTAMP or MAP. Any other expression is left alone.
 pub(super) fn rewrite_cast(cast: &mut Expr) {
     let Expr::Cast {
         kind,
@@ -24,7 +26,9 @@ pub(super) fn rewrite_cast(cast: &mut Expr) {
     };
     let is_lenient = matches!(kind, CastKind::TryCast | CastKind::SafeCast);
     match data_type {
-        DataType::Datetime(None) => *data_type = DataType::Timestamp(Some(3), TimezoneInfo::None),
+        DataType::Datetime(None) => {
+            *data_type = DataType::Timestamp(Some(MILLISECOND_DIGITS), TimezoneInfo::None)
+        }
         DataType::Binary(None) => *data_type = DataType::Bytea,
         DataType::Timestamp(
             precision @ None,
@@ -32,9 +36,9 @@ pub(super) fn rewrite_cast(cast: &mut Expr) {
         ) => match &**expr {
             // A parameter takes its type from the cast.
             Expr::Value(value) if matches!(value.value, Value::Placeholder(_)) => {
-                *precision = Some(6)
+                *precision = Some(MICROSECOND_DIGITS)
             }
-            // Its digits have settled its unit.
+            // `widen_literal` has left it in nanoseconds, because it has that many digits.
             Expr::Value(value) if matches!(value.value, Value::SingleQuotedString(_)) => {}
             value => {
                 *cast = call(
@@ -44,39 +48,29 @@ pub(super) fn rewrite_cast(cast: &mut Expr) {
             }
         },
         DataType::Map(key, value) if !is_lenient => {
-            let no_items = |item: &DataType| match item {
-                // As in a table's maps, which DataFusion's lookups expect.
-                DataType::String(_) | DataType::Text | DataType::Varchar(_) | DataType::Char(_) => {
-                    call(
-                        "arrow_cast",
-                        [
-                            empty_list(),
-                            Expr::value(Value::SingleQuotedString("List(Utf8)".into())),
-                        ],
-                    )
-                }
-                _ => cast_of(
-                    empty_list(),
-                    DataType::Array(ArrayElemTypeDef::AngleBracket(Box::new(item.clone()))),
-                ),
-            };
-            *cast = call(
-                CAST_LIKE,
-                [
-                    Expr::clone(expr),
-                    call("map", [no_items(key), no_items(value)]),
-                ],
-            );
+            let example = call("map", [empty_list_of(key), empty_list_of(value)]);
+            *cast = call(CAST_LIKE, [Expr::clone(expr), example]);
         }
         _ => {}
     }
 }
 
-fn empty_list() -> Expr {
-    Expr::Array(Array {
+fn empty_list_of(item: &DataType) -> Expr {
+    let empty = Expr::Array(Array {
         elem: Vec::new(),
         named: false,
-    })
+    });
+    match item {
+        // A table's maps hold `Utf8` and not `Utf8View`, which is what DataFusion's lookups expect.
+        DataType::String(_) | DataType::Text | DataType::Varchar(_) | DataType::Char(_) => {
+            let list_type = Value::SingleQuotedString("List(Utf8)".into());
+            call("arrow_cast", [empty, Expr::value(list_type)])
+        }
+        _ => {
+            let item = ArrayElemTypeDef::AngleBracket(Box::new(item.clone()));
+            cast_of(empty, DataType::Array(item))
+        }
+    }
 }
 
 fn call(name: &str, arguments: [Expr; 2]) -> Expr {
@@ -102,30 +96,37 @@ fn call(name: &str, arguments: [Expr; 2]) -> Expr {
 /// Spells `AS MAP<K,V>` as `AS MAP(K,V)`, which is how DataFusion's parser knows it.
 pub(super) fn respell_maps(tokens: &mut Vec<TokenWithSpan>) {
     for at in (2..tokens.len()).rev() {
-        let words = (keyword(tokens.get(at - 2)), keyword(tokens.get(at - 1)));
-        if words != (Keyword::AS, Keyword::MAP) || tokens[at].token != Token::Lt {
+        let follows_as_map = keyword(tokens.get(at - 2)) == Keyword::AS
+            && keyword(tokens.get(at - 1)) == Keyword::MAP;
+        if !follows_as_map || tokens[at].token != Token::Lt {
             continue;
         }
-        let mut depth = 0;
-        let closes = |token: &TokenWithSpan| {
-            depth += match token.token {
-                Token::Lt => 1,
-                Token::Gt => -1,
-                Token::ShiftRight => -2,
-                _ => 0,
-            };
-            depth == 0
-        };
-        let Some(end) = tokens[at..]
-            .iter()
-            .position(closes)
-            .map(|length| at + length)
-        else {
+        let Some(end) = closing_angle(tokens, at) else {
             continue;
         };
+        // The tokenizer reads the end of `MAP<K,ARRAY<V>>` as one token.
+        let closes_two = tokens[end].token == Token::ShiftRight;
         tokens[at].token = Token::LParen;
-        if std::mem::replace(&mut tokens[end].token, Token::RParen) == Token::ShiftRight {
+        tokens[end].token = Token::RParen;
+        if closes_two {
             tokens.insert(end, TokenWithSpan::new(Token::Gt, tokens[end].span));
         }
     }
+}
+
+/// The index of the token that closes the `<` at `open`.
+fn closing_angle(tokens: &[TokenWithSpan], open: usize) -> Option<usize> {
+    let mut depth = 0;
+    for (index, token) in tokens.iter().enumerate().skip(open) {
+        depth += match token.token {
+            Token::Lt => 1,
+            Token::Gt => -1,
+            Token::ShiftRight => -2,
+            _ => 0,
+        };
+        if depth == 0 {
+            return Some(index);
+        }
+    }
+    None
 }

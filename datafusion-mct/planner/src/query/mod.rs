@@ -1,175 +1,211 @@
-//! From the text of a query to its plans: what we add to DataFusion's own parsing and planning.
+//! From the text of a statement to its logical plan: what we add to DataFusion's own parsing and
+//! planning.
+//!
+//! [`tokenize`] gives [`Tokens`], which [`Tokens::parse`] turns into a [`Parsed`] statement, once.
+//! [`plan`] can then be called on that any number of times.
 
 mod casts;
 mod clauses;
 mod constant;
+mod corrections;
+mod labels;
+mod limits;
+mod missing;
 mod numbers;
-mod planner;
+mod parsed;
 mod select_list;
 mod source;
-mod syntax;
 mod timestamps;
-mod tuning;
+mod tokens;
 mod values;
 
 use std::collections::HashSet;
 use std::ops::ControlFlow;
 
-pub use constant::{constant, constant_at, convert};
-use datafusion::common::{DataFusionError, SchemaError, TableReference};
+pub use constant::{constant, constant_at, convert, parse_expression, plan_expression};
+use corrections::Corrections;
+use datafusion::arrow::datatypes::Field;
+use datafusion::common::TableReference;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::sql::parser::{CopyToSource, Statement};
-use datafusion::sql::sqlparser::ast::{Expr, Ident, Query, VisitMut, visit_expressions_mut};
-use mct_common::error::{Error, Result};
-pub use planner::Planner;
-pub use select_list::KeepingFieldPaths;
-pub use source::{column_name, prepare_source};
-pub use syntax::{Tokens, tokenize};
-pub use timestamps::widen_literal;
+use datafusion::prelude::DataFrame;
+use datafusion::sql::parser::Statement;
+use datafusion::sql::sqlparser::ast::{self, visit_expressions_mut};
+use mct_common::error::Result;
+pub use missing::{MissingTable, missing_table};
+pub use parsed::Parsed;
+use parsed::Tree;
+pub use source::column_name;
+use timestamps::widen_literal;
+pub use tokens::{Tokens, tokenize};
 
-use crate::cte::{self, Decision};
+use crate::cte::{self, Marks, Sharing};
+pub use crate::cte::{Decision, Kept};
+use crate::physical::tune_joins;
+use crate::stack::{Depth, balance_conditions, defer, on_large_stack};
+use crate::tables::facts_of;
+
+/// What a statement is planned for.
+#[derive(Debug, Clone, Copy)]
+pub enum Purpose<'a> {
+    /// To be run as it stands.
+    Statement,
+    /// As the query of CREATE TABLE AS.
+    NewTable,
+    /// As the query of an INSERT.
+    Insert {
+        /// The columns that the query's go to, by position.
+        targets: &'a [&'a Field],
+        /// What the INSERTs of one statement share, if there are several.
+        kept: Option<&'a Kept>,
+    },
+    /// As a view, whose plan becomes part of its reader's.
+    View {
+        /// How many views deep it lies, from 1. That keeps its CTEs apart from its reader's.
+        level: usize,
+        /// Whether `s.a` keeps the name that DataFusion gives it, as in views of older releases.
+        keeps_field_paths: bool,
+    },
+}
 
 /// A logical plan, and the session that goes with it.
 pub struct Planned {
+    /// The session, with the settings that suit the plan.
     pub state: SessionState,
+    /// For a new table or an INSERT it is analyzed, so its columns have their final types.
     pub plan: LogicalPlan,
+    /// What became of each CTE.
     pub decisions: Vec<Decision>,
+    depth: Depth,
 }
 
-/// Plans a statement of DataFusion's. `adjust` may change its outermost query first.
-///
-/// `suffix` is empty except for a view, whose CTEs it keeps apart from those of its reader.
+impl Planned {
+    /// For a plan that was made by other means. It must be called on a large stack.
+    pub fn new(state: SessionState, plan: LogicalPlan) -> Result<Self> {
+        let depth = Depth::of_plan(&plan)?;
+        depth.check(state.config_options())?;
+        Ok(Self {
+            state,
+            plan,
+            decisions: Vec::new(),
+            depth,
+        })
+    }
+
+    /// A `DataFrame` that is safe to run on any thread, however deep the plan is.
+    pub fn into_frame(self) -> DataFrame {
+        if self.depth.is_deep() {
+            DataFrame::new(self.state, defer(self.plan))
+        } else {
+            DataFrame::new(self.state, self.plan)
+        }
+    }
+}
+
+/// Plans one of DataFusion's statements, in a session of
+/// [`Scope::Statement`](crate::Scope::Statement).
 pub async fn plan(
     mut state: SessionState,
-    tokens: &Tokens,
-    suffix: &str,
-    adjust: &(dyn Fn(&mut Query) + Sync),
+    parsed: &Parsed,
+    purpose: Purpose<'_>,
 ) -> Result<Planned> {
-    let mut mends = Mends::default();
-    loop {
-        let mut statement = tokens.parse(&state)?;
-        let marks = match innermost(&mut statement) {
-            Statement::Statement(inner) => {
-                if let datafusion::sql::sqlparser::ast::Statement::Query(query) = &mut **inner {
-                    adjust(query);
-                }
-                prepare(&state, tokens, inner, &mends, suffix).await?
-            }
-            Statement::CopyTo(copy) => match &mut copy.source {
-                CopyToSource::Query(query) => {
-                    prepare(&state, tokens, query, &mends, suffix).await?
-                }
-                CopyToSource::Relation(_) => Default::default(),
-            },
-            _ => Default::default(),
+    on_large_stack(async move {
+        let (plan, marks) = plan_with_corrections(&state, parsed, purpose).await?;
+        let mut plan = balance_conditions(plan)?;
+        let depth = Depth::of_plan(&plan)?;
+        depth.check(state.config_options())?;
+        tune_joins(&mut state, &plan)?;
+
+        if let Purpose::Insert {
+            kept: Some(kept), ..
+        } = purpose
+        {
+            plan = kept.apply(plan, &state).await?;
+        }
+        let sharing = Sharing {
+            marks: &marks,
+            options: state.config_options(),
+            facts: &*facts_of(&state),
+            analyze: &|body| cte::analyzed(body, &state),
         };
-        match state.statement_to_plan(statement).await {
-            Ok(mut plan) => {
-                tuning::tune_joins(&mut state, &plan)?;
-                if let Some(kept) = state.config().get_extension::<cte::Kept>() {
-                    plan = kept.apply(plan, &state).await?;
-                }
-                let (plan, decisions) = cte::share(plan, &marks, &state)?;
-                return Ok(Planned {
-                    state,
-                    plan,
-                    decisions,
-                });
-            }
-            Err(error) if mends.learn_from(&error) => {}
-            Err(error) => return Err(Error::from(error)),
+        let (mut plan, decisions) = sharing.apply(plan)?;
+        if matches!(purpose, Purpose::NewTable | Purpose::Insert { .. }) {
+            plan = cte::analyzed(plan, &state)?;
         }
-    }
+        Ok(Planned {
+            state,
+            plan,
+            decisions,
+            depth,
+        })
+    })
+    .await
 }
 
-/// What only planning can show to be needed. Each is learned from an error, and then the statement is planned again.
-#[derive(Default)]
-struct Mends {
-    /// Double quotes keep their case, as other tables need, unless only the lower-case column exists.
-    lowered: Vec<String>,
-    clashes: select_list::Clashes,
-}
-
-impl Mends {
-    /// Returns whether the error showed anything new.
-    fn learn_from(&mut self, error: &DataFusionError) -> bool {
-        match missing_in_this_case(error).filter(|name| !self.lowered.contains(name)) {
-            Some(name) => {
-                self.lowered.push(name);
-                true
-            }
-            None => self.clashes.learn_from(error),
-        }
-    }
-}
-
-fn innermost(statement: &mut Statement) -> &mut Statement {
-    match statement {
-        Statement::Explain(explain) => innermost(&mut explain.statement),
-        other => other,
-    }
-}
-
-async fn prepare<T>(
+/// Plans a statement, and again for as long as its failures show how to correct its names.
+async fn plan_with_corrections(
     state: &SessionState,
-    tokens: &Tokens,
-    tree: &mut T,
-    mends: &Mends,
-    suffix: &str,
-) -> Result<cte::Marks>
-where
-    T: VisitMut + datafusion::sql::sqlparser::ast::Visit,
-{
-    tokens.restore(tree, &state.config_options().catalog)?;
-    values::keep_digits(tree, values::DIGITS_OF_ANY_DOUBLE);
-    values::select_subqueries(tree);
-    select_list::name_items(
-        tree,
-        &mends.clashes,
-        state
-            .config()
-            .get_extension::<KeepingFieldPaths>()
-            .is_none(),
-    );
-    _ = visit_expressions_mut(tree, |expr| {
-        let names: &mut [Ident] = match expr {
-            Expr::Identifier(name) => std::slice::from_mut(name),
-            Expr::CompoundIdentifier(names) => names,
-            _ => &mut [],
-        };
-        names
-            .iter_mut()
-            .filter(|name| mends.lowered.contains(&name.value))
-            .for_each(|name| name.value = name.value.to_lowercase());
+    parsed: &Parsed,
+    purpose: Purpose<'_>,
+) -> Result<(LogicalPlan, Marks)> {
+    let mut corrections = Corrections::default();
+    // A plan that was made with more corrections than it seemed to need.
+    let mut fallback = None;
+    loop {
+        let mut statement = parsed.statement().clone();
+        let marks = prepare(&mut statement, state, purpose, &mut corrections).await?;
+        match state.statement_to_plan(statement).await {
+            Ok(plan) if corrections.drop_needless_guesses(&plan)? => fallback = Some((plan, marks)),
+            Ok(plan) => return Ok((plan, marks)),
+            Err(error) if corrections.learn_from(&error) => {}
+            Err(error) => return fallback.ok_or_else(|| error.into()),
+        }
+    }
+}
+
+/// Rewrites a statement into the form that DataFusion plans as we want. Returns its CTEs.
+async fn prepare(
+    statement: &mut Statement,
+    state: &SessionState,
+    purpose: Purpose<'_>,
+    corrections: &mut Corrections,
+) -> Result<Marks> {
+    let Some(mut tree) = Tree::of(statement) else {
+        return Ok(Marks::new());
+    };
+    if let Tree::Statement(ast::Statement::Query(query)) = &mut tree {
+        match purpose {
+            Purpose::Statement => {}
+            Purpose::Insert { targets, .. } => source::prepare_source(query, Some(targets)),
+            Purpose::NewTable | Purpose::View { .. } => source::prepare_source(query, None),
+        }
+    }
+    let (cte_suffix, keeps_field_paths) = match purpose {
+        Purpose::View {
+            level,
+            keeps_field_paths,
+        } => (format!(".{level}"), keeps_field_paths),
+        _ => (String::new(), false),
+    };
+
+    values::keep_digits(&mut tree, values::DIGITS_OF_ANY_DOUBLE);
+    values::select_subqueries(&mut tree);
+    select_list::Namer::new(&mut corrections.clashes, keeps_field_paths).name_items(&mut tree);
+    _ = visit_expressions_mut(&mut tree, |expr| {
+        corrections.lower_names(expr);
         widen_literal(expr);
         casts::rewrite_cast(expr);
         numbers::exact_literals(expr);
         ControlFlow::<()>::Continue(())
     });
+
     let mut tables = HashSet::new();
-    for name in cte::forward_references(tree) {
+    for name in cte::forward_references(&tree) {
         if let Ok(schema) = state.schema_for_ref(TableReference::bare(name.as_str()))
             && schema.table(&name).await?.is_some()
         {
             tables.insert(name);
         }
     }
-    cte::mark(tree, &tables, suffix)
-}
-
-fn missing_in_this_case(error: &DataFusionError) -> Option<String> {
-    let DataFusionError::SchemaError(cause, _) = error.find_root() else {
-        return None;
-    };
-    let SchemaError::FieldNotFound {
-        field,
-        valid_fields,
-    } = &**cause
-    else {
-        return None;
-    };
-    let lower = field.name.to_lowercase();
-    (lower != field.name && valid_fields.iter().any(|valid| valid.name == lower))
-        .then(|| field.name.clone())
+    cte::mark(&mut tree, &tables, &cte_suffix)
 }

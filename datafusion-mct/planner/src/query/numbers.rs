@@ -2,7 +2,7 @@
 
 use datafusion::sql::sqlparser::ast::{self, ExactNumberInfo};
 
-use crate::guards::as_decimal;
+use crate::guards::Decimal;
 
 /// The text of a number, with its sign.
 pub(super) fn number_in(expr: &ast::Expr) -> Option<String> {
@@ -31,9 +31,9 @@ pub(super) fn cast_of(expr: ast::Expr, data_type: ast::DataType) -> ast::Expr {
     }
 }
 
-/// A number as text, which reaches a decimal without passing through floating point.
+/// Turns a number into text, which reaches a decimal without passing through floating point.
 pub(super) fn quote_number(expr: &mut ast::Expr) {
-    if let Some(text) = number_in(expr).filter(|text| as_decimal(text).is_some()) {
+    if let Some(text) = number_in(expr).filter(|text| Decimal::parse(text).is_some()) {
         *expr = ast::Expr::value(ast::Value::SingleQuotedString(text));
     }
 }
@@ -56,9 +56,13 @@ pub(super) fn exact_literals(expr: &mut ast::Expr) {
         }
         | E::IsDistinctFrom(left, right)
         | E::IsNotDistinctFrom(left, right) => {
-            [left, right].into_iter().for_each(|side| widen_long(side))
+            widen_long(left);
+            widen_long(right);
         }
-        E::Between { low, high, .. } => [low, high].into_iter().for_each(|end| widen_long(end)),
+        E::Between { low, high, .. } => {
+            widen_long(low);
+            widen_long(high);
+        }
         E::InList { list, .. } => list.iter_mut().for_each(widen_long),
         E::Value(_) if number_in(expr).is_some_and(|text| !text.contains('.')) => widen_long(expr),
         _ => {}
@@ -67,16 +71,16 @@ pub(super) fn exact_literals(expr: &mut ast::Expr) {
 
 /// Makes a number a decimal if it has more digits than a DOUBLE keeps.
 fn widen_long(expr: &mut ast::Expr) {
-    let Some(text) =
-        number_in(expr).filter(|text| text.trim_start_matches('-').parse::<u64>().is_err())
-    else {
+    let Some(text) = number_in(expr) else {
         return;
     };
-    let as_double = text
-        .parse::<f64>()
-        .ok()
-        .and_then(|double| as_decimal(&double.to_string()));
-    if as_decimal(&text) != as_double {
+    // DataFusion reads these as integers, which lose nothing.
+    if text.trim_start_matches('-').parse::<u64>().is_ok() {
+        return;
+    }
+    let double = text.parse::<f64>().ok();
+    let through_double = double.and_then(|double| Decimal::parse(&double.to_string()));
+    if Decimal::parse(&text) != through_double {
         make_decimal(expr);
     }
 }
@@ -84,7 +88,9 @@ fn widen_long(expr: &mut ast::Expr) {
 /// Makes a number a decimal, if one holds it.
 pub(super) fn make_decimal(expr: &mut ast::Expr) {
     if let Some(text) = number_in(expr)
-        && let Some((_, precision, scale)) = as_decimal(&text)
+        && let Some(Decimal {
+            precision, scale, ..
+        }) = Decimal::parse(&text)
     {
         let quoted = ast::Expr::value(ast::Value::SingleQuotedString(text));
         *expr = cast_of(
@@ -97,10 +103,12 @@ pub(super) fn make_decimal(expr: &mut ast::Expr) {
     }
 }
 
-/// Whether it is a number with a fraction, and more significant digits than these.
+/// Whether it is a number with a fraction, and more than `most` significant digits.
 pub(super) fn has_more_digits_than(expr: &ast::Expr, most: usize) -> bool {
-    let decimal = number_in(expr)
-        .and_then(|text| as_decimal(&text))
-        .filter(|(.., scale)| *scale > 0);
-    decimal.is_some_and(|(digits, ..)| digits.unsigned_abs().to_string().len() > most)
+    match number_in(expr).and_then(|text| Decimal::parse(&text)) {
+        Some(decimal) => {
+            decimal.scale > 0 && decimal.digits.unsigned_abs().to_string().len() > most
+        }
+        None => false,
+    }
 }

@@ -1,329 +1,162 @@
-//! Names the items of select lists as SQL does. DataFusion refuses a repeated name, and calls `s.a` by its whole text.
+//! Names the items of select lists as SQL does.
+//!
+//! DataFusion refuses a repeated name, so a repeat gets a number. And it calls `s.a` by its whole
+//! path, so that gets the alias `a`.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
 
-use datafusion::common::{DataFusionError, SchemaError};
 use datafusion::sql::sqlparser::ast::{
-    Expr, Ident, Query, Select, SelectFlavor, SelectItem, SetExpr, TableFactor, Visit, VisitMut,
-    Visitor, VisitorMut, WildcardAdditionalOptions, visit_expressions,
+    Expr, Ident, Query, Select, SelectFlavor, SelectItem, SetExpr, Visit, VisitMut, VisitorMut,
+    WildcardAdditionalOptions, visit_expressions,
 };
 
+use super::corrections::Clashes;
+use super::labels::{Label, LabelKind, Relations, lower};
 use super::values::bodies_of;
 
-const NOT_UNIQUE: &str = "Projections require unique expression names";
-
-/// In a session's configuration, it leaves `s.a` the name that DataFusion gives it.
-#[derive(Debug)]
-pub struct KeepingFieldPaths;
-
-/// What failed plans have shown about a statement's names.
-#[derive(Default)]
-pub(super) struct Clashes {
-    /// Names that a `*` repeats.
-    repeated: Vec<String>,
-    /// Names that no column has.
-    missing: Vec<String>,
-    /// Whether DataFusion has one name for items that are spelt differently.
-    has_lookalikes: bool,
-}
-
-impl Clashes {
-    /// Returns whether the error showed anything new.
-    pub fn learn_from(&mut self, error: &DataFusionError) -> bool {
-        let learn = |name: Option<String>, known: &mut Vec<String>| {
-            name.filter(|name| !known.contains(name))
-                .map(|name| known.push(name))
-                .is_some()
-        };
-        let is_clash = matches!(error.find_root(), DataFusionError::Plan(text) if text.starts_with(NOT_UNIQUE));
-        learn(repeated_name(error), &mut self.repeated)
-            || learn(missing_name(error), &mut self.missing)
-            || (is_clash && !std::mem::replace(&mut self.has_lookalikes, true))
-    }
-}
-
-pub(super) fn name_items(tree: &mut impl VisitMut, clashes: &Clashes, names_fields: bool) {
-    _ = tree.visit(&mut Namer {
-        clashes,
-        names_fields,
-        depth: 0,
-    });
-}
-
-fn missing_name(error: &DataFusionError) -> Option<String> {
-    let DataFusionError::SchemaError(cause, _) = error.find_root() else {
-        return None;
-    };
-    let SchemaError::FieldNotFound { field, .. } = &**cause else {
-        return None;
-    };
-    Some(field.name.to_lowercase())
-}
-
-/// The column's name, if this is DataFusion's refusal of a repeated one.
-fn repeated_name(error: &DataFusionError) -> Option<String> {
-    match error.find_root() {
-        DataFusionError::SchemaError(cause, _) => match &**cause {
-            SchemaError::AmbiguousReference { field } => Some(field.name.to_lowercase()),
-            _ => None,
-        },
-        DataFusionError::Plan(text) if text.starts_with(NOT_UNIQUE) => {
-            let column = text
-                .split('"')
-                .skip(1)
-                .step_by(2)
-                .find(|expr| !expr.contains('('))?;
-            column.rsplit('.').next().map(str::to_lowercase)
-        }
-        _ => None,
-    }
-}
-
-/// What the tables of a FROM are called.
-#[derive(Default)]
-struct Relations(HashSet<String>);
-
-impl Relations {
-    /// The `a` of an item `s.a`, where `s` is a struct.
-    fn field_of(&self, item: &SelectItem) -> Option<Ident> {
-        let SelectItem::UnnamedExpr(Expr::CompoundIdentifier(names)) = item else {
-            return None;
-        };
-        let [.., parent, field] = &names[..] else {
-            return None;
-        };
-        (!self.0.contains(&lower(parent))).then(|| field.clone())
-    }
-
-    /// `None` for a `*`.
-    fn label(&self, item: &SelectItem) -> Option<Label> {
-        match self.field_of(item) {
-            Some(_) => Some(Label {
-                name: item.to_string().to_lowercase(),
-                table: None,
-                kind: Kind::Other,
-            }),
-            None => Label::of(item),
-        }
-    }
-}
-
-impl Visitor for Relations {
-    type Break = ();
-
-    fn pre_visit_table_factor(&mut self, factor: &TableFactor) -> ControlFlow<()> {
-        let (name, alias) = match factor {
-            TableFactor::Table { name, alias, .. } | TableFactor::Function { name, alias, .. } => {
-                (name.0.last().and_then(|part| part.as_ident()), alias)
-            }
-            TableFactor::Derived { alias, .. }
-            | TableFactor::UNNEST { alias, .. }
-            | TableFactor::NestedJoin { alias, .. } => (None, alias),
-            _ => (None, &None),
-        };
-        self.0
-            .extend(alias.as_ref().map(|alias| &alias.name).or(name).map(lower));
-        ControlFlow::Continue(())
-    }
-}
-
-fn lower(name: &Ident) -> String {
-    name.value.to_lowercase()
-}
-
-/// Quotes keep a name's case.
-fn normalized(name: &Ident) -> String {
-    if name.quote_style.is_some() {
-        name.value.clone()
-    } else {
-        lower(name)
-    }
-}
-
-/// What DataFusion calls an item.
-struct Label {
-    name: String,
-    table: Option<String>,
-    kind: Kind,
-}
-
-#[derive(PartialEq)]
-enum Kind {
-    Column,
-    /// It is called as the column that it casts.
-    Cast,
-    Alias,
-    Other,
-}
-
-impl Label {
-    fn of(item: &SelectItem) -> Option<Self> {
-        match item {
-            SelectItem::ExprWithAlias { alias, .. } => Some(Self {
-                name: normalized(alias),
-                table: None,
-                kind: Kind::Alias,
-            }),
-            SelectItem::UnnamedExpr(expr) => Some(Self::of_expr(expr)),
-            _ => None,
-        }
-    }
-
-    fn of_expr(expr: &Expr) -> Self {
-        let column = |name, table: Option<&Ident>| Self {
-            name: normalized(name),
-            table: table.map(lower),
-            kind: Kind::Column,
-        };
-        match expr {
-            Expr::Nested(inner) => Self::of_expr(inner),
-            Expr::Identifier(name) => column(name, None),
-            Expr::CompoundIdentifier(names) if names.len() > 1 => {
-                column(&names[names.len() - 1], names.get(names.len() - 2))
-            }
-            Expr::Cast { expr, .. } => match Self::of_expr(expr) {
-                inner @ Self {
-                    kind: Kind::Column, ..
-                } => Self {
-                    kind: Kind::Cast,
-                    ..inner
-                },
-                inner => inner,
-            },
-            other => {
-                let text = other.to_string();
-                Self {
-                    name: if text.contains('\'') {
-                        text
-                    } else {
-                        text.to_lowercase()
-                    },
-                    table: None,
-                    kind: Kind::Other,
-                }
-            }
-        }
-    }
-
-    fn repeats(&self, other: &Self) -> bool {
-        let kinds = [&self.kind, &other.kind];
-        let tables_differ =
-            self.table.is_some() && other.table.is_some() && self.table != other.table;
-        self.name == other.name
-            && !tables_differ
-            && !(kinds.contains(&&Kind::Cast) && kinds.contains(&&Kind::Alias))
-    }
-}
-
-struct Namer<'a> {
-    clashes: &'a Clashes,
-    names_fields: bool,
+/// Walks a statement, and gives aliases to the items that need them.
+pub(super) struct Namer<'a> {
+    clashes: &'a mut Clashes,
+    keeps_field_paths: bool,
     /// How many queries are open.
     depth: usize,
 }
 
-impl Namer<'_> {
-    /// `ordered_by` holds the names in the query's ORDER BY.
-    fn name_select(&self, select: &mut Select, mut ordered_by: HashSet<String>) {
+/// The names around one select list.
+struct Surroundings {
+    relations: Relations,
+    /// The names in the clauses that can refer to an item, such as ORDER BY.
+    referred_to: HashSet<String>,
+}
+
+impl Surroundings {
+    fn labels(&self, items: &[SelectItem]) -> Vec<Option<Label>> {
+        items
+            .iter()
+            .map(|item| self.relations.label(item))
+            .collect()
+    }
+}
+
+impl<'a> Namer<'a> {
+    pub fn new(clashes: &'a mut Clashes, keeps_field_paths: bool) -> Self {
+        Self {
+            clashes,
+            keeps_field_paths,
+            depth: 0,
+        }
+    }
+
+    pub fn name_items(mut self, tree: &mut impl VisitMut) {
+        _ = tree.visit(&mut self);
+    }
+
+    /// `referred_to` holds the names in the query's ORDER BY.
+    fn name_select(&mut self, select: &mut Select, mut referred_to: HashSet<String>) {
         if select.flavor == SelectFlavor::FromFirstNoSelect {
             select.flavor = SelectFlavor::Standard;
             select.projection = vec![SelectItem::Wildcard(WildcardAdditionalOptions::default())];
         }
-        ordered_by.extend(
-            names_in(&select.group_by)
-                .chain(names_in(&select.having))
-                .chain(names_in(&select.qualify)),
-        );
-        ordered_by.extend(names_in(&select.distinct));
-        let mut relations = Relations::default();
-        _ = Visit::visit(&select.from, &mut relations);
-        if self.names_fields {
-            self.name_fields(&mut select.projection, &relations, &ordered_by);
+        referred_to.extend(names_in(&select.group_by));
+        referred_to.extend(names_in(&select.having));
+        referred_to.extend(names_in(&select.qualify));
+        referred_to.extend(names_in(&select.distinct));
+        let around = Surroundings {
+            relations: Relations::of(select),
+            referred_to,
+        };
+        let items = &mut select.projection;
+        self.note_possible_clashes(items, &around);
+        if !self.keeps_field_paths {
+            self.name_fields(items, &around);
         }
         if self.clashes.has_lookalikes {
-            select.projection.iter_mut().for_each(name_by_text);
+            items.iter_mut().for_each(name_by_text);
         }
-        self.rename_repeats(&mut select.projection, &relations, &ordered_by);
+        self.number_repeats(items, &around);
+    }
+
+    /// Tells [`Clashes`] what there is to guess at, should planning fail.
+    fn note_possible_clashes(&mut self, items: &[SelectItem], around: &Surroundings) {
+        let labels = around.labels(items);
+        let has_wildcard = labels.iter().any(Option::is_none);
+        for (item, label) in items.iter().zip(labels) {
+            let Some(label) = label else {
+                continue;
+            };
+            self.clashes.may_have_lookalikes |=
+                matches!(label.kind, LabelKind::Cast | LabelKind::Text);
+            if has_wildcard {
+                let name = match around.relations.field_of(item) {
+                    Some(field) => lower(&field),
+                    None => label.name.to_lowercase(),
+                };
+                self.clashes.beside_wildcard.insert(name);
+            }
+        }
     }
 
     /// Calls `s.a` by its field, unless that name already means something else.
-    fn name_fields(
-        &self,
-        items: &mut [SelectItem],
-        relations: &Relations,
-        referred_to: &HashSet<String>,
-    ) {
-        let others: Vec<_> = items.iter().map(|item| relations.label(item)).collect();
+    fn name_fields(&self, items: &mut [SelectItem], around: &Surroundings) {
+        let labels = around.labels(items);
         let is_taken = |name: &String| {
-            let is_column = referred_to.contains(name) && !self.clashes.missing.contains(name);
-            let has_it = |other: &Option<Label>| match other {
+            let is_column =
+                around.referred_to.contains(name) && !self.clashes.missing.contains(name);
+            let has_it = |label: &Option<Label>| match label {
                 Some(label) => label.name == *name,
-                None => self.clashes.repeated.contains(name),
+                None => self.clashes.is_repeated(name),
             };
-            is_column || others.iter().any(has_it)
+            is_column || labels.iter().any(has_it)
         };
         for item in items {
-            if let Some(field) = relations
-                .field_of(item)
-                .filter(|field| !is_taken(&lower(field)))
+            if let Some(field) = around.relations.field_of(item)
+                && !is_taken(&lower(&field))
             {
                 set_alias(item, field);
             }
         }
     }
 
-    fn rename_repeats(
-        &self,
-        items: &mut [SelectItem],
-        relations: &Relations,
-        referred_to: &HashSet<String>,
-    ) {
-        let labels: Vec<_> = items.iter().map(|item| relations.label(item)).collect();
+    /// Calls each later item of a name `name_1`, `name_2` and so on. A `*` counts as the first.
+    fn number_repeats(&self, items: &mut [SelectItem], around: &Surroundings) {
+        let labels = around.labels(items);
         let has_wildcard = labels.iter().any(Option::is_none);
-        let mut by_name = std::collections::HashMap::<&str, Vec<(usize, &Label)>>::new();
-        for (at, label) in labels
-            .iter()
-            .enumerate()
-            .filter_map(|(at, label)| Some((at, label.as_ref()?)))
-        {
-            by_name.entry(&label.name).or_default().push((at, label));
+        let mut by_name: HashMap<&str, Vec<(usize, &Label)>> = HashMap::new();
+        for (index, label) in labels.iter().enumerate() {
+            if let Some(label) = label {
+                by_name.entry(&label.name).or_default().push((index, label));
+            }
         }
         for (name, mut namesakes) in by_name {
-            // A cast gives way to the column itself.
-            namesakes.sort_by_key(|(at, label)| (label.kind == Kind::Cast, *at));
-            let has_alias = namesakes.iter().any(|(_, label)| label.kind == Kind::Alias);
             // There the name has two meanings, so DataFusion's refusal stands.
-            if has_alias && referred_to.contains(name) {
+            let is_alias = |(_, label): &(usize, &Label)| label.kind == LabelKind::Alias;
+            if around.referred_to.contains(name) && namesakes.iter().any(is_alias) {
                 continue;
             }
-            let meets_wildcard = has_wildcard
-                && self
-                    .clashes
-                    .repeated
-                    .iter()
-                    .any(|it| it.eq_ignore_ascii_case(name));
-            for (rank, (at, label)) in namesakes.iter().enumerate() {
-                let gives_way = meets_wildcard && (label.kind != Kind::Alias || self.depth == 1);
-                if gives_way
-                    || namesakes[..rank]
-                        .iter()
-                        .any(|(_, earlier)| label.repeats(earlier))
+            // A cast gives way to the column itself.
+            namesakes.sort_by_key(|(index, label)| (label.kind == LabelKind::Cast, *index));
+            let is_in_wildcard = has_wildcard && self.clashes.is_repeated(name);
+            for (rank, (index, label)) in namesakes.iter().enumerate() {
+                // An outer query might mean the alias, and would get the column of the `*` instead.
+                let is_inner_alias = label.kind == LabelKind::Alias && self.depth > 1;
+                let mut earlier = namesakes[..rank].iter();
+                if (is_in_wildcard && !is_inner_alias)
+                    || earlier.any(|(_, earlier)| label.repeats(earlier))
                 {
-                    let number = rank + usize::from(meets_wildcard);
-                    set_alias(
-                        &mut items[*at],
-                        Ident::with_quote('"', format!("{name}_{number}")),
-                    );
+                    let number = rank + usize::from(is_in_wildcard);
+                    let alias = Ident::with_quote('"', format!("{name}_{number}"));
+                    set_alias(&mut items[*index], alias);
                 }
             }
         }
     }
 }
 
+/// Calls an expression by the text that the user wrote, which DataFusion would have simplified.
 fn name_by_text(item: &mut SelectItem) {
     if let SelectItem::UnnamedExpr(expr) = item
-        && Label::of_expr(expr).kind != Kind::Column
+        && Label::of_expr(expr).kind != LabelKind::Column
     {
         let text = Ident::with_quote('"', expr.to_string());
         set_alias(item, text);
@@ -340,15 +173,15 @@ fn set_alias(item: &mut SelectItem, alias: Ident) {
 }
 
 /// The unqualified names in a clause.
-fn names_in(clause: &impl Visit) -> impl Iterator<Item = String> {
-    let mut names = Vec::new();
+fn names_in(clause: &impl Visit) -> HashSet<String> {
+    let mut names = HashSet::new();
     _ = visit_expressions(clause, |expr| {
         if let Expr::Identifier(name) = expr {
-            names.push(lower(name));
+            names.insert(lower(name));
         }
         ControlFlow::<()>::Continue(())
     });
-    names.into_iter()
+    names
 }
 
 impl VisitorMut for Namer<'_> {
@@ -356,7 +189,7 @@ impl VisitorMut for Namer<'_> {
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<()> {
         self.depth += 1;
-        let ordered_by: HashSet<_> = names_in(&query.order_by).collect();
+        let ordered_by = names_in(&query.order_by);
         for body in bodies_of(query) {
             if let SetExpr::Select(select) = body {
                 self.name_select(select, ordered_by.clone());

@@ -4,9 +4,10 @@ use std::collections::HashSet;
 
 use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::sql::sqlparser::ast::{self, Ident, Query, SelectItem, SetExpr};
+use mct_common::types::ticks_per_second;
 
 use super::numbers::{cast_of, number_in, quote_number};
-use super::values::{DIGITS_A_DOUBLE_KEEPS, keep_digits};
+use super::values::{DIGITS_A_DOUBLE_KEEPS, bodies_of, keep_digits};
 
 /// Starts the name of an expression whose position is not known until a wildcard is expanded.
 const UNPLACED: &str = "_c#";
@@ -20,64 +21,66 @@ pub fn column_name(planned: &str, position: usize) -> String {
     }
 }
 
-/// An INSERT, which matches by position, has `targets`.
-pub fn prepare_source(query: &mut Query, targets: Option<&[&Field]>) {
+/// Names a query's columns, and types its literals as the columns of an INSERT, which has
+/// `targets`.
+pub(super) fn prepare_source(query: &mut Query, targets: Option<&[&Field]>) {
     prepare_outermost(query, targets);
-    if targets
-        .unwrap_or_default()
-        .iter()
-        .any(|target| target.data_type().is_decimal())
-    {
+    let is_decimal = |target: &&Field| target.data_type().is_decimal();
+    if targets.unwrap_or_default().iter().any(is_decimal) {
         keep_digits(query, DIGITS_A_DOUBLE_KEEPS);
     }
 }
 
 fn prepare_outermost(query: &mut Query, targets: Option<&[&Field]>) {
     let is_limited = query.limit_clause.is_some();
-    let mut bodies = vec![&mut *query.body];
-    while let Some(body) = bodies.pop() {
+    for body in bodies_of(query) {
         match body {
-            SetExpr::SetOperation { left, right, .. } => bodies.extend([&mut **left, &mut **right]),
             SetExpr::Query(inner) => prepare_outermost(inner, targets),
             SetExpr::Select(select) => {
-                name_items(&mut select.projection, targets.is_some());
-                // Past a wildcard, positions are not known yet.
-                let items = select.projection.iter_mut().map_while(|item| match item {
-                    SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => {
-                        Some(expr)
-                    }
-                    _ => None,
-                });
-                for (item, target) in items.zip(targets.unwrap_or_default()) {
-                    if target.data_type().is_decimal() && number_in(item).is_some() {
-                        type_literal(item, target.data_type());
-                    }
-                }
+                name_items(&mut select.projection, targets);
+                type_decimal_items(&mut select.projection, targets.unwrap_or_default());
                 // They order only the rows within each of Hive's files.
                 if !is_limited {
-                    (select.sort_by, select.cluster_by) = Default::default();
+                    select.sort_by.clear();
+                    select.cluster_by.clear();
                 }
             }
             SetExpr::Values(values) => {
-                let cells = values
-                    .rows
-                    .iter_mut()
-                    .flat_map(|row| row.iter_mut().zip(targets.unwrap_or_default()));
-                cells.for_each(|(cell, target)| type_literal(cell, target.data_type()));
+                for row in &mut values.rows {
+                    for (cell, target) in row.iter_mut().zip(targets.unwrap_or_default()) {
+                        type_literal(cell, target.data_type());
+                    }
+                }
             }
             _ => {}
         }
     }
 }
 
-/// DataFusion refuses a repeated name, and names an expression by its text. Hive calls both `_c` and the position.
-fn name_items(items: &mut [SelectItem], by_position: bool) {
-    let has_wildcard = items.iter().any(|item| {
+fn type_decimal_items(items: &mut [SelectItem], targets: &[&Field]) {
+    for (item, target) in items.iter_mut().zip(targets) {
+        let (SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. }) = item else {
+            // Past a wildcard, positions are not known yet.
+            return;
+        };
+        if target.data_type().is_decimal() && number_in(expr).is_some() {
+            type_literal(expr, target.data_type());
+        }
+    }
+}
+
+/// Calls an expression `_c` and its position, as Hive does, where DataFusion would use its text.
+///
+/// An INSERT matches by position, so there any name that DataFusion might find repeated goes too.
+fn name_items(items: &mut [SelectItem], targets: Option<&[&Field]>) {
+    let is_wildcard = |item: &SelectItem| {
         matches!(
             item,
             SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..)
         )
-    });
+    };
+    let has_wildcard = items.iter().any(is_wildcard);
+    let prefix = if has_wildcard { UNPLACED } else { "_c" };
     let mut seen = HashSet::new();
     for (index, item) in items.iter_mut().enumerate() {
         let (expr, name) = match &*item {
@@ -89,23 +92,23 @@ fn name_items(items: &mut [SelectItem], by_position: bool) {
             SelectItem::UnnamedExpr(expr) => (expr, None),
             _ => continue,
         };
-        if name.is_none_or(|name| {
-            by_position
-                && (!seen.insert(name.value.to_lowercase())
-                    || has_wildcard && matches!(item, SelectItem::UnnamedExpr(_)))
-        }) {
-            *item = SelectItem::ExprWithAlias {
-                expr: expr.clone(),
-                alias: Ident::new(format!(
-                    "{}{index}",
-                    if has_wildcard { UNPLACED } else { "_c" }
-                )),
-            };
+        if let Some(name) = name {
+            let is_repeated = !seen.insert(name.value.to_lowercase());
+            let may_be_in_wildcard = has_wildcard && matches!(item, SelectItem::UnnamedExpr(_));
+            if targets.is_none() || !(is_repeated || may_be_in_wildcard) {
+                continue;
+            }
         }
+        *item = SelectItem::ExprWithAlias {
+            expr: expr.clone(),
+            alias: Ident::new(format!("{prefix}{index}")),
+        };
     }
 }
 
-/// Gives each value in a VALUES column the target's type, so that they need no common one. A decimal skips floating point.
+/// Gives a value its target's type, so that the values of a VALUES column need no common one.
+///
+/// A decimal is cast from its text, and so never passes through floating point.
 fn type_literal(cell: &mut ast::Expr, target: &DataType) {
     use ast::{DataType as Sql, ExactNumberInfo, TimezoneInfo};
     let data_type = match *target {
@@ -120,7 +123,7 @@ fn type_literal(cell: &mut ast::Expr, target: &DataType) {
         DataType::Utf8View => Sql::Text,
         DataType::Date32 => Sql::Date,
         DataType::Timestamp(unit, None) => Sql::Timestamp(
-            Some(mct_common::types::ticks_per_second(unit).ilog10().into()),
+            Some(ticks_per_second(unit).ilog10().into()),
             TimezoneInfo::None,
         ),
         _ if target.is_signed_integer() => Sql::BigInt(None),

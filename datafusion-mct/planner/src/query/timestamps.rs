@@ -2,8 +2,13 @@
 
 use datafusion::sql::sqlparser::ast;
 
-/// Makes `TIMESTAMP '..'` and `CAST('..' AS TIMESTAMP)` microseconds, as a TIMESTAMP column is, if that loses no digit.
-pub fn widen_literal(expr: &mut ast::Expr) {
+/// The digits after the second, which is how SQL names a timestamp's unit.
+pub(super) const MILLISECOND_DIGITS: u64 = 3;
+pub(super) const MICROSECOND_DIGITS: u64 = 6;
+
+/// Gives `TIMESTAMP '..'` and `CAST('..' AS TIMESTAMP)` the unit of a TIMESTAMP column, which is
+/// microseconds, if that loses no digit.
+pub(super) fn widen_literal(expr: &mut ast::Expr) {
     let (data_type, value) = match expr {
         ast::Expr::TypedString(typed) => (&mut typed.data_type, &typed.value.value),
         ast::Expr::Cast {
@@ -14,12 +19,15 @@ pub fn widen_literal(expr: &mut ast::Expr) {
         },
         _ => return,
     };
-    if let (ast::DataType::Timestamp(precision @ None, _), ast::Value::SingleQuotedString(text)) =
-        (data_type, value)
-        && text.split_once('.').is_none_or(|(_, fraction)| {
-            fraction.bytes().take_while(u8::is_ascii_digit).count() <= 6
-        })
+    if let ast::DataType::Timestamp(precision @ None, _) = data_type
+        && let ast::Value::SingleQuotedString(text) = value
+        && fraction_digits(text) <= MICROSECOND_DIGITS
     {
-        *precision = Some(6);
+        *precision = Some(MICROSECOND_DIGITS);
     }
+}
+
+fn fraction_digits(timestamp: &str) -> u64 {
+    let (_, fraction) = timestamp.split_once('.').unwrap_or_default();
+    fraction.bytes().take_while(u8::is_ascii_digit).count() as u64
 }

@@ -23,20 +23,14 @@ pub(super) fn keep_digits(tree: &mut impl VisitMut, max_digits: usize) {
             for item in &mut select.projection {
                 if let SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } = item
                 {
-                    keep_digits_of_any(vec![expr], max_digits);
+                    keep_digits_of_column(vec![expr], max_digits);
                 }
             }
         }
         SetExpr::Values(values) => {
             for column in 0..values.rows.first().map_or(0, |row| row.len()) {
-                keep_digits_of_any(
-                    values
-                        .rows
-                        .iter_mut()
-                        .filter_map(|row| row.get_mut(column))
-                        .collect(),
-                    max_digits,
-                );
+                let cells = values.rows.iter_mut().filter_map(|row| row.get_mut(column));
+                keep_digits_of_column(cells.collect(), max_digits);
             }
         }
         _ => {}
@@ -44,7 +38,7 @@ pub(super) fn keep_digits(tree: &mut impl VisitMut, max_digits: usize) {
 }
 
 /// The values of one column share a type, so either all its literals become decimals or none.
-fn keep_digits_of_any(mut waiting: Vec<&mut Expr>, max_digits: usize) {
+fn keep_digits_of_column(mut waiting: Vec<&mut Expr>, max_digits: usize) {
     let mut values = Vec::new();
     while let Some(value) = waiting.pop() {
         match value {
@@ -54,23 +48,17 @@ fn keep_digits_of_any(mut waiting: Vec<&mut Expr>, max_digits: usize) {
                 else_result,
                 ..
             } => {
-                waiting.extend(
-                    conditions
-                        .iter_mut()
-                        .map(|when| &mut when.result)
-                        .chain(else_result.as_deref_mut()),
-                );
+                waiting.extend(conditions.iter_mut().map(|when| &mut when.result));
+                waiting.extend(else_result.as_deref_mut());
             }
             other => values.push(other),
         }
     }
+    // An exponent is how a DOUBLE is asked for.
     let has_exponent =
         |value: &&mut Expr| number_in(value).is_some_and(|text| text.contains(['e', 'E']));
-    if values
-        .iter()
-        .any(|value| has_more_digits_than(value, max_digits))
-        && !values.iter().any(has_exponent)
-    {
+    let is_long = |value: &&mut Expr| has_more_digits_than(value, max_digits);
+    if values.iter().any(is_long) && !values.iter().any(has_exponent) {
         values.into_iter().for_each(make_decimal);
     }
 }
@@ -111,6 +99,7 @@ fn has_subquery(values: &Values) -> bool {
     .is_break()
 }
 
+/// A SELECT of one row, with the names that VALUES gives its columns.
 fn select_of(row: &[Expr], template: &Select) -> SetExpr {
     let item = |(at, expr): (usize, &Expr)| SelectItem::ExprWithAlias {
         expr: expr.clone(),
@@ -150,7 +139,8 @@ impl<F: FnMut(&mut SetExpr)> VisitorMut for Bodies<F> {
 
 /// A query's body, or the operands of its set operations.
 pub(super) fn bodies_of(query: &mut Query) -> Vec<&mut SetExpr> {
-    let (mut waiting, mut bodies) = (vec![&mut *query.body], Vec::new());
+    let mut waiting = vec![&mut *query.body];
+    let mut bodies = Vec::new();
     while let Some(body) = waiting.pop() {
         match body {
             SetExpr::SetOperation { left, right, .. } => {

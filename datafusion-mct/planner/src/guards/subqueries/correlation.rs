@@ -1,12 +1,22 @@
-//! DataFusion lifts a correlated filter out of its subquery, even over operators whose rows that changes.
+//! DataFusion lifts a correlated filter out of its subquery, even over operators whose rows that
+//! changes.
 
-use datafusion::common::tree_node::TreeNode;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{JoinType, Result, not_impl_err};
 use datafusion::logical_expr::utils::split_conjunction;
-use datafusion::logical_expr::{Expr, LogicalPlan, SkipType, Window};
+use datafusion::logical_expr::{Expr, Join, LogicalPlan, SkipType, Window};
 
 use crate::guards::filter_pushdown::has_total;
 
+/// What the outer query needs of a subquery.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Needed {
+    Rows,
+    /// Only whether it has any.
+    Existence,
+}
+
+/// Whether a subquery refers to its outer query.
 pub(super) fn is_correlated(rows: &LogicalPlan) -> Result<bool> {
     rows.exists(|node| Ok(node.contains_outer_reference()))
 }
@@ -30,9 +40,9 @@ fn keeps_whole_partitions(window: &Window) -> Result<bool> {
     Ok(window.window_expr.iter().all(partitions_by_keys) && !is_correlated(&filter.input)?)
 }
 
-/// Refuses a subquery whose join would give other rows. For an EXISTS, only whether there are any matters.
-pub(super) fn check_can_be_joined(mut rows: &LogicalPlan, is_exists: bool) -> Result<()> {
-    while is_exists
+/// Refuses a subquery whose join would give other rows.
+pub(super) fn check_can_be_joined(mut rows: &LogicalPlan, needed: Needed) -> Result<()> {
+    while needed == Needed::Existence
         && let LogicalPlan::Limit(limit) = rows
         && matches!(limit.get_skip_type()?, SkipType::Literal(0))
     {
@@ -41,46 +51,47 @@ pub(super) fn check_can_be_joined(mut rows: &LogicalPlan, is_exists: bool) -> Re
     let mut has_met_correlation = false;
     // DataFusion goes up the plan in this order too.
     rows.clone().transform_up(|node| {
-        let is_above = |input: &LogicalPlan| {
-            Ok::<_, datafusion::error::DataFusionError>(
-                has_met_correlation && is_correlated(input)?,
-            )
-        };
-        let obstacle = match &node {
-            LogicalPlan::Aggregate(aggregate)
-                if has_total(aggregate) && is_above(&aggregate.input)? =>
-            {
-                Some("a total that is joined, rolled up or aggregated again")
-            }
-            LogicalPlan::Window(window)
-                if is_above(&window.input)? && !keeps_whole_partitions(window)? =>
-            {
-                Some("a window function")
-            }
-            LogicalPlan::Join(join) => {
-                let pads_left = matches!(join.join_type, JoinType::Right | JoinType::Full);
-                let pads_right = matches!(
-                    join.join_type,
-                    JoinType::Left | JoinType::Full | JoinType::LeftAnti
-                );
-                ((pads_left && is_above(&join.left)?) || (pads_right && is_above(&join.right)?))
-                    .then_some("an outer join")
-            }
-            // In an EXISTS it drops every LIMIT that it meets after the correlation.
-            LogicalPlan::Limit(limit)
-                if is_above(&limit.input)? || (is_exists && has_met_correlation) =>
-            {
-                Some("a LIMIT or OFFSET")
-            }
-            _ => None,
-        };
-        if let Some(obstacle) = obstacle {
+        if has_met_correlation && let Some(obstacle) = obstacle_in(&node, needed)? {
             return not_impl_err!(
                 "a subquery that refers to its outer query beside {obstacle}. Write it as a join"
             );
         }
         has_met_correlation |= node.contains_outer_reference();
-        Ok(datafusion::common::tree_node::Transformed::no(node))
+        Ok(Transformed::no(node))
     })?;
     Ok(())
+}
+
+/// Why a correlated filter can't be lifted past a node, if it can't.
+fn obstacle_in(node: &LogicalPlan, needed: Needed) -> Result<Option<&'static str>> {
+    Ok(match node {
+        LogicalPlan::Aggregate(aggregate)
+            if has_total(aggregate) && is_correlated(&aggregate.input)? =>
+        {
+            Some("a total that is joined, rolled up or aggregated again")
+        }
+        LogicalPlan::Window(window)
+            if is_correlated(&window.input)? && !keeps_whole_partitions(window)? =>
+        {
+            Some("a window function")
+        }
+        LogicalPlan::Join(join) if pads_correlated_side(join)? => Some("an outer join"),
+        // In an EXISTS, DataFusion drops every LIMIT that it meets after the correlation.
+        LogicalPlan::Limit(limit)
+            if needed == Needed::Existence || is_correlated(&limit.input)? =>
+        {
+            Some("a LIMIT or OFFSET")
+        }
+        _ => None,
+    })
+}
+
+/// Whether a join keeps the rows that find no match in a side which is correlated.
+fn pads_correlated_side(join: &Join) -> Result<bool> {
+    let pads_left = matches!(join.join_type, JoinType::Right | JoinType::Full);
+    let pads_right = matches!(
+        join.join_type,
+        JoinType::Left | JoinType::Full | JoinType::LeftAnti
+    );
+    Ok((pads_left && is_correlated(&join.left)?) || (pads_right && is_correlated(&join.right)?))
 }

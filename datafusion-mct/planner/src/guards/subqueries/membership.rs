@@ -1,6 +1,8 @@
-//! IN, ANY and ALL have three values, but DataFusion's joins mostly know two, so NOT IN keeps rows that it shouldn't.
+//! IN, ANY and ALL have three values, but DataFusion's joins mostly know two, so NOT IN keeps rows
+//! that it shouldn't.
 //!
-//! `x op ANY (S)` is true if some row of S matches. If none does, it is NULL if any comparison was, and else false.
+//! `x op ANY (S)` is true if some row of S matches. If none does, it is NULL if any comparison was,
+//! and else false.
 //! The others are that, or its negation.
 
 use std::sync::Arc;
@@ -13,7 +15,7 @@ use datafusion::logical_expr::{
     Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, binary_expr, lit, when,
 };
 
-use super::correlation::{check_can_be_joined, is_correlated};
+use super::correlation::{Needed, check_can_be_joined, is_correlated};
 use super::totals::{Total, is_total};
 use super::{Outer, negated_if, subquery};
 
@@ -27,13 +29,14 @@ pub(super) struct Membership {
     is_in: bool,
 }
 
-/// Two conditions that are never NULL.
+/// Whether any comparison is true, and whether any is NULL. Neither is ever NULL itself.
 struct Parts {
     any_match: Expr,
     any_null: Expr,
 }
 
 impl Membership {
+    /// `None` if the expression is no IN, ANY or ALL of a subquery.
     pub fn of(expr: &Expr) -> Option<Self> {
         let (value, operator, rows, is_negated) = match expr {
             Expr::Not(inner) => {
@@ -65,7 +68,7 @@ impl Membership {
         if !self.is_in || !self.value.any_column_refs() || is_total(&self.rows)? {
             return Ok(false);
         }
-        check_can_be_joined(&self.rows, false).map(|()| true)
+        check_can_be_joined(&self.rows, Needed::Rows).map(|()| true)
     }
 
     /// An expression that is true when the test is.
@@ -81,6 +84,7 @@ impl Membership {
         })
     }
 
+    /// An expression with the test's own value, NULL included.
     pub fn as_value(&self, outer: &Outer<'_>) -> Result<Expr> {
         let Parts {
             any_match,
@@ -101,7 +105,8 @@ impl Membership {
                 any_null: total.exists().and(comparison.is_null()),
             });
         }
-        // The subquery may read the same table as its outer query, so its column gets a name of its own.
+        // The subquery may read the same table as its outer query, so its column gets a name of its
+        // own.
         let name = outer.config.alias_generator().next("__member");
         let first = Expr::Column(Column::from(self.rows.schema().qualified_field(0)));
         let may_be_null = first.nullable(self.rows.schema())? || value.nullable(&outer.schema)?;
@@ -116,7 +121,8 @@ impl Membership {
         } else if is_correlated(&self.rows)? {
             any(member.clone().is_null().or(outer_value.clone().is_null()))?
         } else {
-            // One pass gives NULL for no rows, 2 if a member is NULL, and else 1.
+            // `highest` is NULL for no rows, 2 if a member is NULL, and else 1. A NULL value needs
+            // any row, so 1. Another value needs a NULL member, so 2. One pass answers for both.
             let level = |test: Expr, if_null: i32, if_not: i32| {
                 when(test.is_null(), lit(if_null)).otherwise(lit(if_not))
             };

@@ -1,6 +1,8 @@
-//! DataFusion turns subqueries into joins, and gets only some shapes right. The others are rewritten into those.
+//! DataFusion turns subqueries into joins, and gets only some shapes right. The others are
+//! rewritten into those.
 //!
-//! It is right for EXISTS, for an IN whose NULL counts as false, and for a correlated scalar subquery that is one aggregate.
+//! It is right for EXISTS, for an IN whose NULL counts as false, and for a correlated scalar
+//! subquery that is one aggregate.
 
 mod correlation;
 mod membership;
@@ -20,35 +22,29 @@ use datafusion::logical_expr::{
 use datafusion::optimizer::decorrelate_predicate_subquery::DecorrelatePredicateSubquery;
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 
-use self::correlation::{check_can_be_joined, is_correlated};
+use self::correlation::{Needed, check_can_be_joined, is_correlated};
 use self::membership::Membership;
 use self::totals::Total;
+use super::hooks::{Hook, Place, Rewritten};
 use super::{has_expr, rewrite_exprs};
 
-#[derive(Debug)]
-pub(super) struct Subqueries;
+pub(super) const HOOKS: &[Hook] = &[Hook::Optimizer {
+    name: "mct_subqueries",
+    place: Place::First,
+    rewrite: rewrite_plan,
+}];
 
 /// The node whose subqueries are rewritten.
 struct Outer<'a> {
-    /// Of its inputs.
+    /// The columns of its inputs.
     schema: DFSchema,
     config: &'a dyn OptimizerConfig,
 }
 
-impl OptimizerRule for Subqueries {
-    fn name(&self) -> &str {
-        "mct_subqueries"
-    }
-
-    fn rewrite(
-        &self,
-        plan: LogicalPlan,
-        config: &dyn OptimizerConfig,
-    ) -> Result<Transformed<LogicalPlan>> {
-        plan.transform_up_with_subqueries(|node| {
-            rewrite_node(node, config)?.transform_data(unnest::lower_lateral)
-        })
-    }
+fn rewrite_plan(plan: LogicalPlan, config: &dyn OptimizerConfig) -> Rewritten {
+    plan.transform_up_with_subqueries(|node| {
+        rewrite_node(node, config)?.transform_data(unnest::lower_lateral)
+    })
 }
 
 fn is_subquery(expr: &Expr) -> bool {
@@ -58,10 +54,7 @@ fn is_subquery(expr: &Expr) -> bool {
     )
 }
 
-fn rewrite_node(
-    plan: LogicalPlan,
-    config: &dyn OptimizerConfig,
-) -> Result<Transformed<LogicalPlan>> {
+fn rewrite_node(plan: LogicalPlan, config: &dyn OptimizerConfig) -> Rewritten {
     if !has_expr(&plan, is_subquery)? {
         return Ok(Transformed::no(plan));
     }
@@ -94,14 +87,18 @@ fn rewrite_node(
 }
 
 impl Outer<'_> {
-    /// Rewrites an expression of which only matters whether it is true.
+    /// Rewrites an expression for which NULL and false are the same, as in a WHERE.
     fn rewrite_condition(&self, expr: Expr) -> Result<Transformed<Expr>> {
         expr.transform_down(|expr| {
-            if matches!(&expr, Expr::BinaryExpr(binary) if matches!(binary.op, Operator::And | Operator::Or)) {
+            if let Expr::BinaryExpr(binary) = &expr
+                && matches!(binary.op, Operator::And | Operator::Or)
+            {
                 return Ok(Transformed::no(expr));
             }
             let mut rewritten = match Membership::of(&expr) {
-                Some(test) if test.is_plain_in()? => expr.map_children(|value| self.rewrite_value(value))?,
+                Some(test) if test.is_plain_in()? => {
+                    expr.map_children(|value| self.rewrite_value(value))?
+                }
                 Some(test) => Transformed::yes(test.as_condition(self)?),
                 None => self.rewrite_value(expr)?,
             };
@@ -110,6 +107,7 @@ impl Outer<'_> {
         })
     }
 
+    /// Rewrites an expression whose value is needed, so NULL must stay NULL.
     fn rewrite_value(&self, expr: Expr) -> Result<Transformed<Expr>> {
         expr.transform_up(|expr| {
             let rewritten = match &expr {
@@ -127,17 +125,18 @@ impl Outer<'_> {
         })
     }
 
-    /// `None` if DataFusion can have it as it is.
+    /// What takes the place of a scalar subquery. `None` if DataFusion gets it right as it is.
     fn scalar(&self, rows: &LogicalPlan) -> Result<Option<Expr>> {
         if let Some(input) = totals::input_of_plain(rows)? {
-            return check_can_be_joined(input, false).map(|()| None);
+            return check_can_be_joined(input, Needed::Rows).map(|()| None);
         }
         match Total::of(rows, self)? {
             Some(total) => total.scalar().map(Some),
-            None => check_can_be_joined(rows, false).map(|()| None),
+            None => check_can_be_joined(rows, Needed::Rows).map(|()| None),
         }
     }
 
+    /// An expression for whether a subquery has rows.
     fn exists(&self, rows: LogicalPlan) -> Result<Expr> {
         if !is_correlated(&rows)? {
             let first = LogicalPlanBuilder::from(rows).limit(0, Some(1))?;
@@ -149,7 +148,7 @@ impl Outer<'_> {
         if let Some(total) = Total::of(&rows, self)? {
             return Ok(total.exists());
         }
-        check_can_be_joined(&rows, true)?;
+        check_can_be_joined(&rows, Needed::Existence)?;
         Ok(Expr::Exists(Exists::new(subquery(rows), false)))
     }
 }
@@ -166,8 +165,9 @@ fn negated_if(is_negated: bool, condition: Expr) -> Expr {
     if is_negated { !condition } else { condition }
 }
 
-/// DataFusion joins an EXISTS only in a filter. Here it is given one for each, and only the join is kept.
-fn join_marks(plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
+/// DataFusion joins an EXISTS only in a filter. So each EXISTS of a projection or an aggregate is
+/// put in a filter of its own, and of what DataFusion makes of that only the join is kept.
+fn join_marks(plan: LogicalPlan, config: &dyn OptimizerConfig) -> Rewritten {
     let mut input = Arc::new(plan.inputs()[0].clone());
     let mut join = |expr: Expr| {
         if !matches!(expr, Expr::Exists(_)) {
@@ -197,16 +197,14 @@ fn join_marks(plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transfo
         .map_children(|_| Ok(Transformed::yes(LogicalPlan::clone(&input))))
 }
 
-/// Workers need each scalar subquery joined, which DataFusion doesn't do in an aggregate. So it moves below that.
-fn project_scalars(
-    plan: LogicalPlan,
-    config: &dyn OptimizerConfig,
-) -> Result<Transformed<LogicalPlan>> {
-    let runs_them = config
+/// Workers need each scalar subquery joined, which DataFusion doesn't do in an aggregate.
+/// So the subquery moves to a projection below it.
+fn project_scalars(plan: LogicalPlan, config: &dyn OptimizerConfig) -> Rewritten {
+    let runs_without_joins = config
         .options()
         .optimizer
         .enable_physical_uncorrelated_scalar_subquery;
-    if runs_them || !matches!(plan, LogicalPlan::Aggregate(_)) {
+    if runs_without_joins || !matches!(plan, LogicalPlan::Aggregate(_)) {
         return Ok(Transformed::no(plan));
     }
     let mut scalars = Vec::new();
@@ -218,21 +216,13 @@ fn project_scalars(
         scalars.push(expr.alias(&name));
         Ok(Transformed::yes(col(name)))
     };
-    rewrite_exprs(plan, |expr| expr.transform_up(&mut take))?.transform_data(|plan| {
-        plan.map_children(|input| {
-            if scalars.is_empty() {
-                return Ok(Transformed::no(input));
-            }
-            let columns = input
-                .schema()
-                .columns()
-                .into_iter()
-                .map(Expr::Column)
-                .chain(scalars.drain(..));
-            LogicalPlanBuilder::from(input)
-                .project(columns)?
-                .build()
-                .map(Transformed::yes)
-        })
+    let rewritten = rewrite_exprs(plan, |expr| expr.transform_up(&mut take))?;
+    if scalars.is_empty() {
+        return Ok(rewritten);
+    }
+    rewritten.data.map_children(|input| {
+        let columns = input.schema().columns().into_iter().map(Expr::Column);
+        let projection = LogicalPlanBuilder::from(input).project(columns.chain(scalars.clone()))?;
+        projection.build().map(Transformed::yes)
     })
 }

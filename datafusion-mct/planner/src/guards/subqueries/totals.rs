@@ -1,7 +1,8 @@
-//! An aggregate with no groups has a row even if its correlation finds none, but DataFusion's join loses that row.
+//! An aggregate with no groups has a row even if its correlation finds none, but DataFusion's join
+//! loses that row.
 //!
-//! It makes up for that only in a scalar subquery that is just the aggregate. So each aggregate becomes
-//! such a subquery, and what the query does with its one row moves out to the outer query.
+//! It makes up for that only in a scalar subquery that is just the aggregate. So each aggregate
+//! becomes such a subquery, and what the query does with its one row moves out to the outer query.
 
 use std::sync::Arc;
 
@@ -11,7 +12,7 @@ use datafusion::logical_expr::{
     Aggregate, Distinct, Expr, FetchType, LogicalPlan, LogicalPlanBuilder, SkipType, lit, when,
 };
 
-use super::correlation::{check_can_be_joined, is_correlated};
+use super::correlation::{Needed, check_can_be_joined, is_correlated};
 use super::{Outer, is_subquery, subquery};
 use crate::guards::has_expr;
 
@@ -28,7 +29,7 @@ fn input_of_row(plan: &LogicalPlan) -> Result<Option<&LogicalPlan>> {
         LogicalPlan::Projection(_) | LogicalPlan::Filter(_) => {
             let is_correlated_below = |expr: &Expr| {
                 is_subquery(expr)
-                    && !matches!(expr, Expr::ScalarSubquery(it) if it.outer_ref_columns.is_empty())
+                    && !matches!(expr, Expr::ScalarSubquery(scalar) if scalar.outer_ref_columns.is_empty())
             };
             !has_expr(plan, is_correlated_below)?
         }
@@ -47,6 +48,7 @@ fn input_of_row(plan: &LogicalPlan) -> Result<Option<&LogicalPlan>> {
     Ok(keeps_one.then(|| plan.inputs()[0]))
 }
 
+/// The node, if it is an aggregate with no groups whose input refers to the outer query.
 fn as_correlated_total(plan: &LogicalPlan) -> Result<Option<&Aggregate>> {
     Ok(match plan {
         LogicalPlan::Aggregate(total)
@@ -58,6 +60,7 @@ fn as_correlated_total(plan: &LogicalPlan) -> Result<Option<&Aggregate>> {
     })
 }
 
+/// Whether a subquery's only row comes from such an aggregate.
 pub(super) fn is_total(mut rows: &LogicalPlan) -> Result<bool> {
     while let Some(input) = input_of_row(rows)? {
         rows = input;
@@ -65,7 +68,8 @@ pub(super) fn is_total(mut rows: &LogicalPlan) -> Result<bool> {
     Ok(as_correlated_total(rows)?.is_some())
 }
 
-/// The aggregate's input, if the subquery is a correlated total or an expression of one, which DataFusion gets right.
+/// The aggregate's input, if the subquery is a correlated total or an expression of one.
+/// DataFusion gets those right.
 pub(super) fn input_of_plain(rows: &LogicalPlan) -> Result<Option<&LogicalPlan>> {
     let total = match rows {
         LogicalPlan::Projection(projection)
@@ -84,7 +88,7 @@ impl Total {
     /// `None` if the subquery is no correlated total.
     pub fn of(rows: &LogicalPlan, outer: &Outer<'_>) -> Result<Option<Self>> {
         if let Some(total) = as_correlated_total(rows)? {
-            check_can_be_joined(&total.input, false)?;
+            check_can_be_joined(&total.input, Needed::Rows)?;
             let alone = |call: &Expr| {
                 let aggregate =
                     Aggregate::try_new(Arc::clone(&total.input), Vec::new(), vec![call.clone()])?;
@@ -136,6 +140,7 @@ impl Total {
         expr.clone().transform_up(replace).data()
     }
 
+    /// Whether the row passes the subquery's filters.
     pub fn exists(&self) -> Expr {
         self.condition.clone().unwrap_or(lit(true))
     }
@@ -145,6 +150,7 @@ impl Total {
         self.columns[0].clone()
     }
 
+    /// Its first column, or NULL if the row doesn't pass.
     pub fn scalar(&self) -> Result<Expr> {
         match &self.condition {
             Some(condition) => when(condition.clone(), self.first()).end(),

@@ -1,6 +1,7 @@
 //! DataFusion plans `CROSS JOIN UNNEST(list)` as a correlated subquery, which it then can't run.
 //!
-//! That subquery starts from one empty row. Starting it from the rows of the join's left side gives the join's rows.
+//! That subquery starts from one empty row. Starting it from the rows of the join's left side gives
+//! the join's rows.
 
 use std::sync::Arc;
 
@@ -9,9 +10,10 @@ use datafusion::common::{Column, DFSchema, JoinType, NullHandling, Result, not_i
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{Expr, Join, LogicalPlan, LogicalPlanBuilder, lit};
 
+/// Replaces a join with UNNEST by an unnesting of its left side.
 pub(super) fn lower_lateral(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     let join = match plan {
-        LogicalPlan::Join(join) if is_lateral_unnest(&join.right, false, false) => join,
+        LogicalPlan::Join(join) if is_lateral_unnest(&join.right) => join,
         other => return Ok(Transformed::no(other)),
     };
     let Join {
@@ -52,15 +54,27 @@ pub(super) fn lower_lateral(plan: LogicalPlan) -> Result<Transformed<LogicalPlan
     rows.build().map(Transformed::yes)
 }
 
-fn is_lateral_unnest(plan: &LogicalPlan, in_subquery: bool, unnests: bool) -> bool {
-    match plan {
-        LogicalPlan::Subquery(subquery) => is_lateral_unnest(&subquery.subquery, true, unnests),
-        LogicalPlan::Unnest(unnest) => is_lateral_unnest(&unnest.input, in_subquery, true),
-        LogicalPlan::SubqueryAlias(_) | LogicalPlan::Projection(_) => {
-            is_lateral_unnest(plan.inputs()[0], in_subquery, unnests)
-        }
-        LogicalPlan::EmptyRelation(empty) => empty.produce_one_row && in_subquery && unnests,
-        _ => false,
+/// Whether a plan is a subquery that only unnests values of its outer query.
+fn is_lateral_unnest(mut plan: &LogicalPlan) -> bool {
+    let mut is_subquery = false;
+    let mut unnests = false;
+    loop {
+        plan = match plan {
+            LogicalPlan::Subquery(subquery) => {
+                is_subquery = true;
+                &subquery.subquery
+            }
+            LogicalPlan::Unnest(unnest) => {
+                unnests = true;
+                &unnest.input
+            }
+            LogicalPlan::SubqueryAlias(alias) => &alias.input,
+            LogicalPlan::Projection(projection) => &projection.input,
+            LogicalPlan::EmptyRelation(empty) => {
+                return empty.produce_one_row && is_subquery && unnests;
+            }
+            _ => return false,
+        };
     }
 }
 
@@ -77,8 +91,10 @@ fn renamed(schema: &DFSchema, names: impl IntoIterator<Item = Column>) -> Vec<Ex
         .collect()
 }
 
+/// Rebuilds such a subquery on top of the join's left side.
 struct Lateral {
     left: Arc<LogicalPlan>,
+    /// The names under which the left side's columns pass through the subquery.
     carried: Vec<Column>,
     /// Whether a row whose list is empty or NULL stays, with a NULL.
     keeps_empty: bool,
@@ -123,6 +139,7 @@ impl Lateral {
         }
     }
 
+    /// An expression with the carried columns in place of its references to the left side.
     fn reading_carried(&self, expr: Expr) -> Result<Expr> {
         let replace = |expr: Expr| {
             let Expr::OuterReferenceColumn(_, column) = &expr else {

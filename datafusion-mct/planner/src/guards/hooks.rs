@@ -1,0 +1,108 @@
+//! The points in planning at which a guard can act.
+//!
+//! A hook is called only for a guarded plan, so no guard needs to ask.
+
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::common::tree_node::Transformed;
+use datafusion::config::ConfigOptions;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{AggregateUDF, LogicalPlan, ScalarUDF};
+use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
+use datafusion::physical_plan::ExecutionPlan;
+
+use crate::tables::TableFacts;
+
+pub(crate) type Plan = Arc<dyn ExecutionPlan>;
+pub(crate) type Rewritten = Result<Transformed<LogicalPlan>>;
+
+pub(crate) type Analysis = fn(LogicalPlan, &AnalysisContext<'_>) -> Result<LogicalPlan>;
+pub(crate) type Optimization = fn(LogicalPlan, &dyn OptimizerConfig) -> Rewritten;
+pub(crate) type PhysicalRewrite = fn(Plan) -> Result<Plan>;
+/// Is given DataFusion's rule, and calls it where that is safe.
+pub(crate) type AroundPhysical = fn(&dyn Fn(Plan) -> Result<Plan>, Plan) -> Result<Plan>;
+
+/// What an analyzer hook may consult.
+pub(crate) struct AnalysisContext<'a> {
+    pub options: &'a ConfigOptions,
+    pub facts: &'a dyn TableFacts,
+}
+
+/// One thing that a guard does. A `name` starts with `mct_`, and shows in `EXPLAIN VERBOSE`.
+#[derive(Clone, Copy)]
+pub(crate) enum Hook {
+    /// Rewrites a plan before DataFusion's analyzer brings operands to common types.
+    BeforeCoercion {
+        name: &'static str,
+        rewrite: Analysis,
+    },
+    /// Rewrites a plan after that, when every type is final.
+    AfterCoercion {
+        name: &'static str,
+        rewrite: Analysis,
+    },
+    /// Rewrites a whole plan in each pass of the optimizer.
+    Optimizer {
+        name: &'static str,
+        place: Place,
+        rewrite: Optimization,
+    },
+    /// Runs in place of DataFusion's optimizer rule of this name.
+    AroundOptimizer {
+        rule: &'static str,
+        around: AroundOptimizer,
+    },
+    /// Rewrites a plan once, after the optimizer's last pass.
+    AfterOptimizer(fn(LogicalPlan) -> Result<LogicalPlan>),
+    /// Rewrites a physical plan.
+    Physical {
+        name: &'static str,
+        place: Place,
+        rewrite: PhysicalRewrite,
+    },
+    /// Runs in place of each physical rule whose name starts so.
+    AroundPhysical {
+        prefix: &'static str,
+        around: AroundPhysical,
+    },
+    /// Functions that the guard puts into plans. Whoever decodes a plan finds them by name.
+    Functions(fn() -> Vec<Arc<ScalarUDF>>),
+    /// The same, for aggregates.
+    Aggregates(fn() -> Vec<Arc<AggregateUDF>>),
+    /// Replaces the functions of these names. It gives `None` for one that isn't DataFusion's own.
+    ReplaceFunctions {
+        names: &'static [&'static str],
+        replace: fn(&Arc<ScalarUDF>) -> Option<ScalarUDF>,
+    },
+    /// Changes a session in which all plans are guarded. It may be called on one more than once.
+    Session(fn(&mut SessionState)),
+}
+
+/// Where a rule goes among those that are there already.
+#[derive(Clone, Copy)]
+pub(crate) enum Place {
+    First,
+    /// Just before the rule of this name.
+    Before(&'static str),
+    Last,
+}
+
+/// A function that is given DataFusion's rule, and calls it where that is safe.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum AroundOptimizer {
+    /// It is called as the rule would be, which for most rules is once for each node.
+    EachCall(fn(&dyn OptimizerRule, LogicalPlan, &dyn OptimizerConfig) -> Rewritten),
+    /// It is called once, with the whole plan.
+    WholePlan(fn(&dyn OptimizerRule, LogicalPlan, &dyn OptimizerConfig) -> Rewritten),
+}
+
+/// Every hook, in the order in which those of one kind run.
+pub(crate) fn all_hooks() -> impl Iterator<Item = Hook> {
+    // CTEs must be found before any rule rebuilds a node, and can be shared only once types are
+    // final.
+    let of_guards = super::GUARDS.iter().copied().flatten().copied();
+    std::iter::once(crate::cte::FIND_IN_PLAN)
+        .chain(of_guards)
+        .chain([crate::cte::SHARE_FOUND])
+}
