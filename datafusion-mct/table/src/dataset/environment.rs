@@ -20,7 +20,8 @@ pub struct Environment {
     variables: Variables,
     /// Writes, until they have committed or cleaned up.
     pub tasks: TaskTracker,
-    /// By table id. Each remembers its latest snapshot, which spares reading it for every statement.
+    /// By table id. Each remembers its latest snapshot, which spares reading it for every
+    /// statement.
     logs: Mutex<HashMap<String, Arc<Log>>>,
 }
 
@@ -37,7 +38,8 @@ impl Environment {
         })
     }
 
-    /// One with clients of its own, for another Tokio runtime. A connection works only while its runtime runs.
+    /// One with clients of its own, for another Tokio runtime. A connection works only while its
+    /// runtime runs.
     pub fn with_new_clients(&self) -> Arc<Self> {
         Self::new(
             self.host.clone(),

@@ -35,12 +35,14 @@ pub struct Placement {
     pub owner: Option<Arc<dyn Owner>>,
 }
 
+/// A cached table's manifest, and the settings that govern it.
 #[derive(Debug, Clone)]
 pub struct Cache {
     pub manifest: Manifest,
     pub options: CacheOptions,
 }
 
+/// One table under one definition. It never changes: altering a table makes another.
 #[derive(Debug)]
 pub struct Dataset {
     pub env: Arc<Environment>,
@@ -88,6 +90,7 @@ impl Dataset {
         }))
     }
 
+    /// What this was made with, to make another in the same place.
     pub fn placement(&self) -> Placement {
         Placement {
             name: self.name.clone(),
@@ -101,10 +104,11 @@ impl Dataset {
     }
 
     /// The same table under another definition.
-    pub fn redefined(&self, definition: TableDefinition) -> Result<Arc<Self>> {
+    pub(crate) fn redefined(&self, definition: TableDefinition) -> Result<Arc<Self>> {
         Self::new(&self.env, definition, self.placement())
     }
 
+    /// The folder of the table's files. This opens its store, and so needs credentials.
     pub fn folder(&self) -> Result<Folder> {
         self.env.stores.open(&self.location)
     }
@@ -121,20 +125,22 @@ impl Dataset {
             && self.layout.has_same_folders(&other.layout)
     }
 
-    pub fn memory_pool(&self) -> &Arc<dyn MemoryPool> {
+    pub(crate) fn memory_pool(&self) -> &Arc<dyn MemoryPool> {
         &self.env.runtime.memory_pool
     }
 
-    /// The definition that the catalog now holds, under this name or another. It fails if the table was dropped.
-    pub async fn stored_definition(&self) -> Result<TableDefinition> {
+    /// The definition that the catalog now holds, under this name or another. It fails if the table
+    /// was dropped.
+    pub(crate) async fn stored_definition(&self) -> Result<TableDefinition> {
         match &self.owner {
             Some(owner) => owner.current_definition(&self.definition.id).await,
             None => Ok(self.definition.clone()),
         }
     }
 
-    /// Explains why a managed table's folder lacks its marker. Only a table that format 1 made and left empty may.
-    pub async fn check_unmarked(&self, has_files: bool) -> Result<()> {
+    /// Fails if a managed table's folder lacks its marker because the table was dropped or the
+    /// folder was lost. Format 1 made no folder for an empty table, so that is no error.
+    pub(crate) async fn check_unmarked(&self, has_files: bool) -> Result<()> {
         if self.definition.location.is_some() {
             return Ok(());
         }
@@ -150,6 +156,7 @@ impl Dataset {
         Ok(())
     }
 
+    /// The cache, or an error that says how to give a plain table one.
     pub fn cached(&self) -> Result<&Cache> {
         match &self.cache {
             Some(cache) => Ok(cache),
@@ -172,15 +179,11 @@ impl Dataset {
         manifest.create().await
     }
 
-    /// The order that written files must have, on the table's schema. Partition keys are constant in a file.
-    pub fn order_within_files(&self) -> Option<LexOrdering> {
-        let declared = self
-            .definition
-            .arrow
-            .as_ref()?
-            .orderings(&self.schema)
-            .into_iter()
-            .next()?;
+    /// The order that written files must have, on the table's schema. Partition keys are constant
+    /// in a file.
+    pub(crate) fn order_within_files(&self) -> Option<LexOrdering> {
+        let arrow = self.definition.arrow.as_ref()?;
+        let declared = arrow.orderings(&self.schema).into_iter().next()?;
         let is_in_files = |key: &PhysicalSortExpr| {
             collect_columns(&key.expr)
                 .iter()
@@ -189,7 +192,8 @@ impl Dataset {
         LexOrdering::new(declared.into_iter().filter(is_in_files))
     }
 
-    pub fn columns_named<'a>(
+    /// The columns and partition keys with these names, in the table's order.
+    pub(crate) fn columns_named<'a>(
         &self,
         names: impl IntoIterator<Item = &'a str>,
     ) -> impl Iterator<Item = &Column> {
@@ -201,11 +205,12 @@ impl Dataset {
             .into_iter()
     }
 
+    /// What messages tell a user to run to refresh the table.
     pub fn refresh_statement(&self) -> &str {
         &self.name.refresh_command
     }
 
-    /// `expected` is only for the progress bar.
+    /// Lists the table's files in `scope`. The `expected` count is only for the progress bar.
     pub async fn list(&self, scope: &Scope, expected: Option<u64>) -> Result<Listing> {
         let progress = self
             .host()
@@ -222,15 +227,18 @@ impl Dataset {
             Ok(listing) if !listing.is_marked => {
                 self.check_unmarked(listing.files.files() > 0).await?
             }
-            // The likeliest reason for a managed table's folder to change is that the table was dropped.
-            Err(_) if self.definition.location.is_none() => _ = self.stored_definition().await?,
+            // The likeliest reason for a managed table's folder to change is that the table was
+            // dropped.
+            Err(_) if self.definition.location.is_none() => {
+                self.stored_definition().await?;
+            }
             _ => {}
         }
         listing
     }
 
     /// Names the file in an error from reading it, and says what to do if it has changed.
-    pub fn file_error(&self, key: &str, error: Error) -> Error {
+    pub(crate) fn file_error(&self, key: &str, error: Error) -> Error {
         let error = error.about(self.location.file(key));
         match (error.kind(), &self.cache) {
             (ErrorKind::Stale, Some(_)) => error.advise(format!(

@@ -1,4 +1,5 @@
-//! What one statement has read. Its scans agree with each other, and its writes can check what they rest on.
+//! What one statement has read. Its scans agree with each other, and its writes can check what they
+//! rest on.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -7,21 +8,23 @@ use std::sync::Arc;
 use datafusion::arrow::array::BooleanArray;
 use datafusion::arrow::compute::{and, not, or};
 use futures::TryStreamExt;
-use itertools::Itertools;
-use mct_common::error::{Error, Result, bail, error};
+use mct_common::error::{Result, bail};
 use mct_manifest::cache::{Snapshot, Wanted};
 use mct_manifest::layout::{Listing, Scope};
+use mct_storage::{FileList, Location};
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use super::Dataset;
 
+/// The snapshots and listings that a statement's scans have used so far.
 #[derive(Default)]
 pub struct Reads {
     /// By table id.
     snapshots: Mutex<HashMap<String, Arc<OnceCell<Arc<Snapshot>>>>>,
-    /// By location. A folder is listed by one scan at a time, so that each can follow those before it.
-    turns: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
+    /// By location. A folder is listed by one scan at a time, so that each can follow those before
+    /// it.
+    listing_locks: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
     scans: Mutex<Vec<Read>>,
 }
 
@@ -33,10 +36,18 @@ pub struct Read {
     pub files: Seen,
 }
 
+/// Where a scan found its files.
 #[derive(Clone)]
 pub enum Seen {
     Listed(Arc<Listing>),
     Cached(Arc<Snapshot>),
+}
+
+/// An earlier scan of a plain table.
+struct ListedRead {
+    dataset: Arc<Dataset>,
+    scope: Scope,
+    listing: Arc<Listing>,
 }
 
 impl fmt::Debug for Reads {
@@ -46,6 +57,7 @@ impl fmt::Debug for Reads {
 }
 
 impl Reads {
+    /// The statement's scans, in the order in which they were planned.
     pub fn scans(&self) -> Vec<Read> {
         self.scans.lock().clone()
     }
@@ -57,115 +69,112 @@ impl Reads {
         scope: Scope,
         open: impl Future<Output = Result<Arc<Snapshot>>>,
     ) -> Result<Arc<Snapshot>> {
-        let cell = Arc::clone(
-            self.snapshots
-                .lock()
-                .entry(dataset.definition.id.clone())
-                .or_default(),
-        );
+        let id = dataset.definition.id.clone();
+        let cell = Arc::clone(self.snapshots.lock().entry(id).or_default());
         let snapshot = Arc::clone(cell.get_or_try_init(|| open).await?);
-        let files = Seen::Cached(Arc::clone(&snapshot));
-        self.scans.lock().push(Read {
-            dataset: Arc::clone(dataset),
-            scope,
-            files,
-        });
+        self.record(dataset, scope, Seen::Cached(Arc::clone(&snapshot)));
         Ok(snapshot)
     }
 
     /// A plain table's files. Where an earlier scan has listed them, they are the ones that it saw.
     pub async fn listing(&self, dataset: &Arc<Dataset>, scope: Scope) -> Result<Arc<Listing>> {
-        let turn = Arc::clone(
-            self.turns
-                .lock()
-                .entry(dataset.location.to_string())
-                .or_default(),
-        );
-        let _turn = turn.lock().await;
-        let of_folder = |read: Read| match read.files {
-            Seen::Listed(listing) if read.dataset.location == dataset.location => {
-                Some((read.dataset, read.scope, listing))
-            }
-            _ => None,
-        };
-        let mut earlier = self.scans().into_iter().filter_map(of_folder).collect_vec();
-        let as_of = earlier.first().map(|(.., listing)| listing.as_of);
-        earlier.retain(|(other, ..)| {
-            other.layout.keys == dataset.layout.keys
-                && other.layout.has_same_folders(&dataset.layout)
+        let location = dataset.location.to_string();
+        let lock = Arc::clone(self.listing_locks.lock().entry(location).or_default());
+        let _guard = lock.lock().await;
+
+        let mut earlier = self.listings_of(&dataset.location);
+        // Every scan of the folder sees the writes that the first one saw.
+        let as_of = earlier.first().map(|read| read.listing.as_of);
+        earlier.retain(|read| {
+            let layout = &read.dataset.layout;
+            layout.keys == dataset.layout.keys && layout.has_same_folders(&dataset.layout)
         });
 
-        let listing = match earlier
-            .iter()
-            .find(|(_, scope, _)| scope.partitions.is_none())
-        {
-            Some((.., whole)) if scope.partitions.is_none() => Arc::clone(whole),
-            Some((.., whole)) => Arc::new(whole.filter(dataset.memory_pool(), |files| {
-                scope.covers(&dataset.layout, files)
-            })?),
+        let whole = earlier.iter().find(|read| read.scope.partitions.is_none());
+        let listing = match whole {
+            Some(whole) if scope.partitions.is_none() => Arc::clone(&whole.listing),
+            Some(whole) => {
+                let in_scope = |files: &FileList| scope.covers(&dataset.layout, files);
+                Arc::new(whole.listing.filter(dataset.memory_pool(), in_scope)?)
+            }
             None => {
-                let mut listing = dataset
-                    .list(
-                        &Scope {
-                            as_of,
-                            ..scope.clone()
-                        },
-                        None,
-                    )
-                    .await?;
-                for (_, its_scope, its_listing) in &earlier {
-                    listing =
-                        as_seen_before(dataset, (&scope, &listing), (its_scope, its_listing))?;
+                let pinned = Scope {
+                    as_of,
+                    ..scope.clone()
+                };
+                let mut listing = dataset.list(&pinned, None).await?;
+                for read in &earlier {
+                    listing = as_seen_before(dataset, &scope, &listing, read)?;
                 }
                 Arc::new(listing)
             }
         };
-        if as_of.is_none() && listing.is_of_missing_folder && dataset.definition.location.is_some()
-        {
-            let (name, location) = (&dataset.name, &dataset.location);
+        let is_external = dataset.definition.location.is_some();
+        if as_of.is_none() && listing.is_of_missing_folder && is_external {
             dataset.host().notice(format!(
-                "{name} is empty because its folder {location} does not exist"
+                "{} is empty because its folder {} does not exist",
+                dataset.name, dataset.location
             ));
         }
-        let files = Seen::Listed(Arc::clone(&listing));
+        self.record(dataset, scope, Seen::Listed(Arc::clone(&listing)));
+        Ok(listing)
+    }
+
+    fn record(&self, dataset: &Arc<Dataset>, scope: Scope, files: Seen) {
         self.scans.lock().push(Read {
             dataset: Arc::clone(dataset),
             scope,
             files,
         });
-        Ok(listing)
     }
 
-    /// Refuses an overwrite whose source has no rows only because it isn't there. The target itself may be new.
+    /// The earlier scans that listed this folder.
+    fn listings_of(&self, location: &Location) -> Vec<ListedRead> {
+        let mut listed = Vec::new();
+        for Read {
+            dataset,
+            scope,
+            files,
+        } in self.scans()
+        {
+            if let Seen::Listed(listing) = files
+                && dataset.location == *location
+            {
+                listed.push(ListedRead {
+                    dataset,
+                    scope,
+                    listing,
+                });
+            }
+        }
+        listed
+    }
+
+    /// Refuses an overwrite whose source has no rows only because it isn't there. The target itself
+    /// may be new.
     pub async fn check_sources_exist(&self, target: Option<&Dataset>) -> Result<()> {
         for read in self.scans() {
-            read.absence(target).await?.map_or(Ok(()), Err)?;
+            read.check_source_exists(target).await?;
         }
         Ok(())
     }
 }
 
 impl Read {
+    /// Whether the snapshot has any file in this scan's scope.
     async fn finds_files_in(&self, snapshot: &Snapshot) -> Result<bool> {
-        let mut slices = self
-            .dataset
-            .cached()?
-            .manifest
-            .read(snapshot.chunks.clone(), Wanted::listed([]));
+        let manifest = &self.dataset.cached()?.manifest;
+        let mut slices = manifest.read(snapshot.chunks.clone(), Wanted::listed([]));
         while let Some(slice) = slices.try_next().await? {
-            if self
-                .scope
-                .covers(&self.dataset.layout, &slice.files)?
-                .true_count()
-                > 0
-            {
+            let in_scope = self.scope.covers(&self.dataset.layout, &slice.files)?;
+            if in_scope.true_count() > 0 {
                 return Ok(true);
             }
         }
         Ok(false)
     }
 
-    async fn absence(&self, target: Option<&Dataset>) -> Result<Option<Error>> {
+    async fn check_source_exists(&self, target: Option<&Dataset>) -> Result<()> {
         let Dataset {
             name,
             location,
@@ -173,48 +182,50 @@ impl Read {
             ..
         } = &*self.dataset;
         let is_target = target.is_some_and(|target| target.location == *location);
-        Ok(match &self.files {
+        match &self.files {
             // Other partitions may have been refreshed by themselves.
             Seen::Cached(snapshot)
                 if snapshot.last_full_refresh == 0 && !self.finds_files_in(snapshot).await? =>
             {
-                Some(error!(
+                bail!(
                     Stale,
-                    "the overwrite reads {name}, whose cache has never been refreshed in full. Nothing changed. Run: {}",
+                    "the overwrite reads {name}, whose cache has never been refreshed in full. \
+                     Nothing changed. Run: {}",
                     self.dataset.refresh_statement()
-                ))
+                )
             }
             Seen::Listed(listing)
                 if listing.is_of_missing_folder && definition.location.is_some() && !is_target =>
             {
-                Some(error!(
+                bail!(
                     NotFound,
-                    "the overwrite reads {name}, whose folder {location} does not exist. Nothing changed"
-                ))
+                    "the overwrite reads {name}, whose folder {location} does not exist. Nothing \
+                     changed"
+                )
             }
-            _ => None,
-        })
+            _ => Ok(()),
+        }
     }
 }
 
-/// Leaves out the files that other engines have added to partitions which were listed before.
+/// Leaves out the files that other engines have added to partitions which were listed before. Fails
+/// if a file that was listed then has changed or gone.
 fn as_seen_before(
     dataset: &Dataset,
-    later: (&Scope, &Listing),
-    earlier: (&Scope, &Listing),
+    scope: &Scope,
+    listing: &Listing,
+    earlier: &ListedRead,
 ) -> Result<Listing> {
     let mut seen_again = 0;
-    let kept = later
-        .1
-        .filter(dataset.memory_pool(), |files| -> Result<BooleanArray> {
-            let in_both = earlier.0.covers(&dataset.layout, files)?;
-            let seen = and(&in_both, &earlier.1.holds(files)?)?;
-            seen_again += seen.true_count();
-            Ok(or(&not(&in_both)?, &seen)?)
-        })?;
+    let kept = listing.filter(dataset.memory_pool(), |files| -> Result<BooleanArray> {
+        let in_both = earlier.scope.covers(&dataset.layout, files)?;
+        let seen = and(&in_both, &earlier.listing.holds(files)?)?;
+        seen_again += seen.true_count();
+        Ok(or(&not(&in_both)?, &seen)?)
+    })?;
     let mut seen_before = 0;
-    for files in earlier.1.files.pages() {
-        seen_before += later.0.covers(&dataset.layout, &files?)?.true_count();
+    for files in earlier.listing.files.pages() {
+        seen_before += scope.covers(&dataset.layout, &files?)?.true_count();
     }
     if seen_again < seen_before {
         bail!(

@@ -1,5 +1,7 @@
 //! What the `metadata.*` properties mean.
 
+use std::ops::RangeInclusive;
+
 use chrono::{DateTime, TimeDelta, Utc};
 use chrono_tz::Tz;
 use croner::Cron;
@@ -9,18 +11,30 @@ use mct_common::error::{Result, bail, error, quoted};
 use mct_common::properties::{Properties, keys};
 use mct_common::types::Column;
 
-const DAY_SECONDS: u64 = 86_400;
+const HOUR_SECONDS: u64 = 3600;
+const DAY_SECONDS: u64 = 24 * HOUR_SECONDS;
+/// The periods that a schedule may have, in seconds: from a minute to a week.
+const PERIOD_SECONDS: RangeInclusive<u64> = 60..=7 * DAY_SECONDS;
+/// The grace periods that a table may have, in seconds: up to ten years.
+const GRACE_SECONDS: RangeInclusive<u64> = 0..=3650 * DAY_SECONDS;
+const DEFAULT_GRACE: TimeDelta = TimeDelta::days(1);
 
+/// The settings of a table's cache.
 #[derive(Debug, Clone)]
 pub struct CacheOptions {
     pub schedule: Schedule,
+    /// The columns whose bounds a refresh collects. `None` if it collects no statistics.
     pub statistics: Option<StatisticsColumns>,
+    /// How long a snapshot's files outlive it, for the queries that still read them.
     pub grace: TimeDelta,
+    /// Whether maintenance follows each refresh.
     pub upkeep: bool,
+    /// Whether small files are compacted without being asked for.
     pub compaction: bool,
     pub compaction_order: Option<String>,
 }
 
+/// When a cache is refreshed.
 #[derive(Debug, Clone)]
 pub enum Schedule {
     Manual,
@@ -31,6 +45,7 @@ pub enum Schedule {
 /// Positions among the table's data columns.
 pub type StatisticsColumns = Vec<usize>;
 
+/// The kind of schedule that the properties name.
 #[derive(Clone, Copy)]
 enum Mode {
     Manual,
@@ -45,71 +60,11 @@ impl CacheOptions {
         columns: &[Column],
         partitions: &[Column],
     ) -> Result<Option<Self>> {
-        let seconds = |key, range| {
-            Ok::<_, mct_common::error::Error>(
-                properties
-                    .number(&[key], range)?
-                    .map(|n| TimeDelta::seconds(n as i64)),
-            )
-        };
-        let period = seconds(keys::STALENESS, 60..=7 * DAY_SECONDS)?;
-        let grace = seconds(keys::GRACE, 0..=3650 * DAY_SECONDS)?.unwrap_or(TimeDelta::days(1));
-        let cron = properties
-            .get(keys::CRON_EXPRESSION)
-            .map(parse_cron)
-            .transpose()?;
-        let zone = properties
-            .get(keys::CRON_TIMEZONE)
-            .map_or(Ok(Tz::UTC), |name| {
-                name.trim().parse().map_err(|_| {
-                    error!(
-                        Invalid,
-                        "'{}' must be an IANA name such as Asia/Shanghai, not {}",
-                        keys::CRON_TIMEZONE,
-                        quoted(name)
-                    )
-                })
-            })?;
-        let modes = [
-            ("manual", Mode::Manual),
-            ("periodic", Mode::Periodic),
-            ("crontab", Mode::Crontab),
-        ];
-        let schedule = match (
-            properties.choice(&[keys::CACHE_MODE], &modes)?,
-            period,
-            cron,
-        ) {
-            (Some(Mode::Manual), ..) => Schedule::Manual,
-            (Some(Mode::Periodic), Some(period), _) => Schedule::Periodic(period),
-            (Some(Mode::Periodic), None, _) => {
-                bail!(
-                    Invalid,
-                    "periodic mode needs '{}', from 60 to 604800",
-                    keys::STALENESS
-                )
-            }
-            (Some(Mode::Crontab), _, Some(cron)) => Schedule::Crontab(Box::new(cron), zone),
-            (Some(Mode::Crontab), _, None) => {
-                bail!(
-                    Invalid,
-                    "crontab mode needs '{}', such as '0 0 14 * * ?'",
-                    keys::CRON_EXPRESSION
-                )
-            }
-            (None, ..) => {
-                let others = properties.without_cache_settings();
-                return match properties.iter().find(|(key, _)| others.get(key).is_none()) {
-                    Some((key, _)) => {
-                        bail!(
-                            Invalid,
-                            "'{key}' needs '{}': manual, periodic or crontab",
-                            keys::CACHE_MODE
-                        )
-                    }
-                    None => Ok(None),
-                };
-            }
+        let period = parse_seconds(properties, keys::STALENESS, PERIOD_SECONDS)?;
+        let grace = parse_seconds(properties, keys::GRACE, GRACE_SECONDS)?.unwrap_or(DEFAULT_GRACE);
+        let Some(schedule) = Schedule::parse(properties, period)? else {
+            check_no_cache_settings(properties)?;
+            return Ok(None);
         };
         let statistics = properties.get(keys::STATISTICS_COLUMNS);
         Ok(Some(Self {
@@ -126,6 +81,45 @@ impl CacheOptions {
 }
 
 impl Schedule {
+    /// `None` if no mode is named. The settings of the other modes must be valid too.
+    fn parse(properties: &Properties, period: Option<TimeDelta>) -> Result<Option<Self>> {
+        let cron = properties
+            .get(keys::CRON_EXPRESSION)
+            .map(parse_cron)
+            .transpose()?;
+        let zone = properties
+            .get(keys::CRON_TIMEZONE)
+            .map_or(Ok(Tz::UTC), parse_zone)?;
+        let modes = [
+            ("manual", Mode::Manual),
+            ("periodic", Mode::Periodic),
+            ("crontab", Mode::Crontab),
+        ];
+        let Some(mode) = properties.choice(&[keys::CACHE_MODE], &modes)? else {
+            return Ok(None);
+        };
+        let schedule = match mode {
+            Mode::Manual => Self::Manual,
+            Mode::Periodic => match period {
+                Some(period) => Self::Periodic(period),
+                None => bail!(
+                    Invalid,
+                    "periodic mode needs '{}', from 60 to 604800",
+                    keys::STALENESS
+                ),
+            },
+            Mode::Crontab => match cron {
+                Some(cron) => Self::Crontab(Box::new(cron), zone),
+                None => bail!(
+                    Invalid,
+                    "crontab mode needs '{}', such as '0 0 14 * * ?'",
+                    keys::CRON_EXPRESSION
+                ),
+            },
+        };
+        Ok(Some(schedule))
+    }
+
     /// When the next refresh is due, given when the last one began.
     pub fn next_due(
         &self,
@@ -139,7 +133,7 @@ impl Schedule {
                 let last = refreshed.unwrap_or(created);
                 let mut from = DateTime::from_timestamp(last.timestamp(), 0)?.with_timezone(zone);
                 // Within a repeated hour an occurrence can resolve to its earlier instant.
-                for _ in 0..=3600 {
+                for _ in 0..=HOUR_SECONDS {
                     let next = cron.find_next_occurrence(&from, false).ok()?;
                     if next > last {
                         return Some(next.to_utc());
@@ -151,6 +145,7 @@ impl Schedule {
         }
     }
 
+    /// The mode's name in a table's properties.
     pub fn mode(&self) -> &'static str {
         match self {
             Self::Manual => "manual",
@@ -160,6 +155,40 @@ impl Schedule {
     }
 }
 
+/// Refuses a setting of the cache on a table that has none.
+fn check_no_cache_settings(properties: &Properties) -> Result<()> {
+    let others = properties.without_cache_settings();
+    if let Some((key, _)) = properties.iter().find(|(key, _)| others.get(key).is_none()) {
+        bail!(
+            Invalid,
+            "'{key}' needs '{}': manual, periodic or crontab",
+            keys::CACHE_MODE
+        );
+    }
+    Ok(())
+}
+
+fn parse_seconds(
+    properties: &Properties,
+    key: &str,
+    allowed: RangeInclusive<u64>,
+) -> Result<Option<TimeDelta>> {
+    let seconds = properties.number(&[key], allowed)?;
+    Ok(seconds.map(|seconds| TimeDelta::seconds(seconds as i64)))
+}
+
+fn parse_zone(name: &str) -> Result<Tz> {
+    name.trim().parse().map_err(|_| {
+        error!(
+            Invalid,
+            "'{}' must be an IANA name such as Asia/Shanghai, not {}",
+            keys::CRON_TIMEZONE,
+            quoted(name)
+        )
+    })
+}
+
+/// Reads a Quartz expression, and refuses one that never runs.
 fn parse_cron(expression: &str) -> Result<Cron> {
     // Quartz counts weekdays from Sunday = 1 and writes steps as `0/15`.
     let parser = CronParser::builder()
@@ -174,7 +203,8 @@ fn parse_cron(expression: &str) -> Result<Cron> {
     checked.map_err(|cause| {
         error!(
             Invalid,
-            "'{}' = {} is not a schedule that ever runs ({cause}). Seconds come first: '0 0 14 * * ?' is 14:00 daily",
+            "'{}' = {} is not a schedule that ever runs ({cause}). Seconds come first: '0 0 14 * * \
+             ?' is 14:00 daily",
             keys::CRON_EXPRESSION,
             quoted(expression)
         )

@@ -1,130 +1,104 @@
-//! Copies small files into large ones in the warehouse, and keeps those copies free of dead rows.
+//! Copies a table's small files into large ones in its cache. The source files stay as they are.
 
 use std::sync::Arc;
 use std::time::Instant;
 
-use chrono::TimeDelta;
 use datafusion::arrow::array::{Array, AsArray};
 use datafusion::arrow::compute::take;
 use datafusion::execution::TaskContext;
-use itertools::Itertools;
 use mct_common::error::Result;
 use mct_manifest::cache::{
-    CHUNK_FILES, Candidates, Chunk, CopySet, Edit, Entries, Note, Operation, SMALL_FILE_BYTES,
-    Snapshot, SortKey, Wanted,
+    CHUNK_FILES, Candidates, Chunk, CopySet, Entries, Note, Notes, SMALL_FILE_BYTES, SortKey,
+    Wanted,
 };
+use mct_manifest::layout::Layout;
+use uuid::Uuid;
 
+use super::copy_upkeep::{Urgency, tidy_copies};
 use super::copy_writer::{copy_outputs, write_copies};
-use super::tier;
 use crate::dataset::Dataset;
 use crate::refresh::Unreadable;
-use crate::scan::{CopyRead, FileFilter, Inventory, Scan, Size};
+use crate::scan::{FileFilter, Pruner, Scan};
 
+/// The size of a copy, unless a procedure is told otherwise.
 pub(crate) const TARGET_BYTES: u64 = 256 << 20;
+/// One commit takes sources of this many times the target size, since sources shrink when copied.
+const TARGETS_PER_COMMIT: u64 = 4;
+/// The hexadecimal digits in a set's id. Ids are short because every copied file's entry holds one.
+const SET_ID_DIGITS: usize = 16;
 
-pub struct Compaction {
+/// Which files to copy, and how.
+pub(crate) struct Compaction {
     /// Only files that may hold matching rows are copied, each in whole.
     pub filter: FileFilter,
+    /// The order of the rows in the copies. Empty for none.
     pub order: Vec<SortKey>,
     /// Large files too, and those that already have a copy.
     pub all: bool,
+    /// Fewer files than this are not worth a copy.
     pub min_inputs: usize,
+    /// The size at which a copy is closed and the next begun.
     pub target_bytes: u64,
 }
 
+/// What a compaction read and wrote.
 #[derive(Debug, Default)]
-pub struct Compacted {
+pub(crate) struct Compacted {
     pub sources: u64,
     pub source_bytes: u64,
     pub copies: u64,
     pub unreadable: Unreadable,
 }
 
-/// Commits after each group of files, so an interrupted run keeps what it finished.
-pub async fn compact(
+/// Copies the files that `compaction` selects.
+///
+/// It commits after each group of files, so an interrupted run keeps what it finished.
+pub(crate) async fn compact(
     dataset: &Arc<Dataset>,
     compaction: &Compaction,
     context: &Arc<TaskContext>,
 ) -> Result<Compacted> {
     let manifest = &dataset.cached()?.manifest;
-    let (base, pruner, all) = (
-        dataset.latest_or_create().await?,
-        compaction.filter.pruner()?,
-        compaction.all,
-    );
-    let to_do = |chunk: &Chunk| {
+    let base = dataset.latest_or_create().await?;
+    let pruner = compaction.filter.pruner()?;
+    let all = compaction.all;
+    let files_to_copy = |chunk: &Chunk| {
         if all {
             chunk.files
+        } else if manifest.is_current(chunk) {
+            chunk.small_files.saturating_sub(chunk.copied_files())
         } else {
-            chunk
-                .small_files
-                .saturating_sub(if manifest.is_current(chunk) {
-                    chunk.copied_files()
-                } else {
-                    0
-                })
+            chunk.small_files
         }
     };
     let may_match = pruner.keep_by_both(&pruner.chunk_bounds(dataset, manifest, &base.chunks)?);
-    let chunks = base
-        .chunks
-        .iter()
-        .zip(may_match)
-        .filter(|(chunk, may_match)| *may_match && to_do(chunk) > 0)
-        .map(|(chunk, _)| Arc::clone(chunk))
-        .collect_vec();
+    let mut chunks = Vec::new();
+    let mut total_files = 0;
+    for (chunk, may_match) in base.chunks.iter().zip(may_match) {
+        if may_match && files_to_copy(chunk) > 0 {
+            total_files += files_to_copy(chunk);
+            chunks.push(Arc::clone(chunk));
+        }
+    }
     let progress = dataset.host().progress(
         format!("Compacting {}", dataset.name.short),
-        Some(chunks.iter().map(|chunk| to_do(chunk)).sum()),
+        Some(total_files),
     );
     let wanted = Wanted::listed(["etag", "last_modified"])
         .with_copies()
         .with_statistics(pruner.statistics_columns().iter().map(String::as_str));
     let layout = dataset.layout.clone();
-    let select = move |entries: Entries| {
-        let values = layout.values(&entries.files)?;
-        let in_partition = take(
-            &pruner.keep_partitions(&values.partitions)?,
-            &values.of_file,
-            None,
-        )?;
-        let (in_partition, may_match) = (
-            in_partition.as_boolean(),
-            pruner.keep_by_statistics(&entries.bounds),
-        );
-        let is_due = |row: usize| {
-            all || (entries.copies.is_null(row)
-                && (entries.files.sizes()[row] as u64) < SMALL_FILE_BYTES)
-        };
-        // A file with no rows is taken too, or it would be left for every later run.
-        let matches = |row: usize| {
-            may_match[row]
-                || (entries.bounds.rows.is_valid(row) && entries.bounds.rows.value(row) == 0)
-        };
-        let keep = (0..entries.len())
-            .map(|row| Some(in_partition.value(row) && matches(row) && is_due(row)))
-            .collect();
-        Ok(Entries::from(entries.files.filter(&keep)?))
-    };
-    let (mut candidates, mut done) = (
-        Candidates::new(manifest, &base, chunks, wanted, select),
-        Compacted::default(),
-    );
-    let group_bytes = (4 * compaction.target_bytes).max(TARGET_BYTES) as i64;
+    let select = move |entries| select_sources(&entries, &layout, &pruner, all);
+    let mut candidates = Candidates::new(manifest, &base, chunks, wanted, select);
+
+    let mut done = Compacted::default();
+    let group_bytes = (TARGETS_PER_COMMIT * compaction.target_bytes).max(TARGET_BYTES) as i64;
     while let Some(mut notes) = candidates.next(CHUNK_FILES, group_bytes).await? {
-        let (began, sources) = (Instant::now(), notes.files());
-        let bytes = |notes: &mct_manifest::cache::Notes| {
-            notes
-                .entries
-                .iter()
-                .map(|entries| entries.files.bytes())
-                .sum::<u64>()
-        };
-        if sources < compaction.min_inputs
-            && !all
-            && done.sources == 0
-            && (bytes(&notes) as i64) < group_bytes
-        {
+        let began = Instant::now();
+        let sources = notes.files();
+        let is_too_little =
+            sources < compaction.min_inputs && (source_bytes(&notes) as i64) < group_bytes;
+        if is_too_little && !all && done.sources == 0 {
             break;
         }
         let files = notes
@@ -139,15 +113,14 @@ pub async fn compact(
             context.session_config().options(),
         );
         let files = write_copies(scan, &compaction.order, compaction.target_bytes, context).await?;
-        // Rows of a file that failed midway are in the copy, but dead: nothing refers to them.
-        let ids = vec![uuid::Uuid::new_v4().simple().to_string()[..16].to_owned()];
         let copies = Arc::new(CopySet {
-            ids,
+            ids: vec![new_set_id()],
             sources: sources as u64,
             sort_order: compaction.order.clone(),
             written_at: dataset.host().now(),
             files,
         });
+        // Rows of a file that failed midway are in the copy, but dead: nothing refers to them.
         done.unreadable.take_from(&failures, &mut notes)?;
         progress.advance(sources);
         if notes.files() == 0 {
@@ -157,109 +130,46 @@ pub async fn compact(
         notes.note = Note::Copied(Arc::clone(&copies));
         manifest.annotate(&notes, began).await?;
         done.sources += notes.files() as u64;
-        done.source_bytes += bytes(&notes);
+        done.source_bytes += source_bytes(&notes);
         done.copies += copies.files.len() as u64;
     }
     done.unreadable.report(dataset, "copy");
-    tend_copies(dataset, true, context).await?;
+    tidy_copies(dataset, Urgency::Now, context).await?;
     Ok(done)
 }
 
-/// Rewrites copies that hold dead rows, and merges small ones. Unless `eager`, a large copy
-/// with few dead rows waits until it is a day old, so that busy sources don't rewrite it at every refresh.
-pub(super) async fn tend_copies(
-    dataset: &Arc<Dataset>,
-    eager: bool,
-    context: &Arc<TaskContext>,
-) -> Result<()> {
-    let manifest = &dataset.cached()?.manifest;
-    let base = manifest.latest_existing().await?;
-    let is_worth_it = |set: &CopySet| {
-        let live = base.total(|chunk| chunk.files_in(set));
-        set.size() < 4 << 20
-            || 5 * live <= 4 * set.sources
-            || dataset.host().now() >= set.written_at + TimeDelta::days(1)
+/// The files among `entries` that may match the filter and, unless `all`, are small and uncopied.
+fn select_sources(
+    entries: &Entries,
+    layout: &Layout,
+    pruner: &Pruner,
+    all: bool,
+) -> Result<Entries> {
+    let values = layout.values(&entries.files)?;
+    let wanted_partitions = pruner.keep_partitions(&values.partitions)?;
+    let in_partition = take(&wanted_partitions, &values.of_file, None)?;
+    let in_partition = in_partition.as_boolean();
+    let may_match = pruner.keep_by_statistics(&entries.bounds);
+    let row_counts = &entries.bounds.rows;
+
+    let is_selected = |row: usize| {
+        // A file with no rows is taken too, or it would be left for every later run.
+        let matches = may_match[row] || (row_counts.is_valid(row) && row_counts.value(row) == 0);
+        let is_small = (entries.files.sizes()[row] as u64) < SMALL_FILE_BYTES;
+        in_partition.value(row) && matches && (all || (entries.copies.is_null(row) && is_small))
     };
-    let (dead, whole): (Vec<_>, Vec<_>) = base
-        .copies
-        .iter()
-        .cloned()
-        .partition(|set| base.has_dead_rows(set) && (eager || is_worth_it(set)));
-    let mut groups = dead.into_iter().map(|set| vec![set]).collect_vec();
-    let small = whole
-        .into_iter()
-        .filter(|set| set.size() < TARGET_BYTES / 16)
-        .collect_vec();
-    if let Some(newest) = small.last() {
-        groups.push(tier(
-            small
-                .iter()
-                .filter(|set| set.sort_order == newest.sort_order)
-                .cloned()
-                .collect(),
-            |set| set.size(),
-        ));
-    }
-    for sets in groups.into_iter().filter(|sets| !sets.is_empty()) {
-        rewrite_copies(dataset, &base, sets, context).await?;
-    }
-    Ok(())
+    let keep = (0..entries.len()).map(is_selected).map(Some).collect();
+    Ok(Entries::from(entries.files.filter(&keep)?))
 }
 
-/// The new copies answer to the old ones' ids, so no chunk changes.
-async fn rewrite_copies(
-    dataset: &Arc<Dataset>,
-    base: &Arc<Snapshot>,
-    sets: Vec<Arc<CopySet>>,
-    context: &Arc<TaskContext>,
-) -> Result<()> {
-    let manifest = &dataset.cached()?.manifest;
-    // Copies made under other settings can't be read, and go with the next refresh.
-    if base.chunks.iter().any(|chunk| !manifest.is_current(chunk)) {
-        return Ok(());
-    }
-    let mut edit = Edit::new(manifest, Operation::RewriteDataFiles, base);
-    let copies = sets
+fn source_bytes(notes: &Notes) -> u64 {
+    notes
+        .entries
         .iter()
-        .filter_map(|set| CopyRead::new(manifest, base, set))
-        .collect_vec();
-    let sources = copies.iter().map(|copies| copies.live_sources).sum();
-    let size = Size {
-        files: sets.len() as u64,
-        bytes: sets.iter().map(|set| set.size()).sum(),
-    };
-    let scan = Scan::new(
-        dataset,
-        Inventory::Cached {
-            chunks: Vec::new(),
-            copies,
-        },
-        copy_outputs(dataset),
-        size,
-        context.session_config().options(),
-    );
-    let sort_order = sets[0].sort_order.clone();
-    let files = write_copies(scan, &sort_order, TARGET_BYTES, context).await?;
-    let ids = sets
-        .iter()
-        .flat_map(|set| &set.ids)
-        .filter(|id| {
-            base.chunks
-                .iter()
-                .any(|chunk| chunk.copied.contains_key(*id))
-        })
-        .cloned()
-        .collect();
-    let rewritten = Arc::new(CopySet {
-        ids,
-        sources,
-        sort_order,
-        written_at: dataset.host().now(),
-        files,
-    });
-    (edit.removed_copies, edit.added_copies) = (sets, Some(Arc::clone(&rewritten)));
-    if manifest.commit(&edit).await?.is_none() {
-        manifest.discard_copies(&rewritten).await;
-    }
-    Ok(())
+        .map(|entries| entries.files.bytes())
+        .sum()
+}
+
+fn new_set_id() -> String {
+    Uuid::new_v4().simple().to_string()[..SET_ID_DIGITS].to_owned()
 }

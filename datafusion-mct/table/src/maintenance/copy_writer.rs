@@ -19,13 +19,21 @@ use mct_common::error::Result;
 use mct_formats::Encoder;
 use mct_manifest::cache::{COPIES, CopyFile, SortKey};
 use mct_storage::Upload;
+use uuid::Uuid;
 
 use crate::dataset::Dataset;
 use crate::scan::{Output, SOURCE_KEY, Scan, copy_schema};
 
 /// Small enough for row groups to prune well and be read side by side.
 const GROUP_ROWS: usize = 64 << 10;
+/// Ends a row group of wide rows early, to bound the encoder's memory.
 const GROUP_BYTES: usize = 64 << 20;
+/// Large enough that the source keys of a row group stay dictionary-encoded.
+const KEY_DICTIONARY_BYTES: usize = 16 << 20;
+/// The guessed size of a value whose type has no fixed width.
+const VARIABLE_WIDTH_BYTES: usize = 32;
+/// A copy is written in at least this many steps, so that it ends near its target size.
+const STEPS_PER_COPY: usize = 4;
 
 /// What a scan must output to be copied.
 pub(super) fn copy_outputs(dataset: &Dataset) -> Vec<Output> {
@@ -35,57 +43,28 @@ pub(super) fn copy_outputs(dataset: &Dataset) -> Vec<Output> {
         .collect()
 }
 
+/// Runs the scan, and writes its rows in `order` to files of about `target_bytes`.
 pub(super) async fn write_copies(
     scan: Scan,
     order: &[SortKey],
     target_bytes: u64,
     context: &Arc<TaskContext>,
 ) -> Result<Vec<CopyFile>> {
-    let (dataset, mut plan) = (Arc::clone(&scan.dataset), scan.into_plan());
-    // Partitions stay together, so that they go on being pruned.
-    let keys = dataset.layout.keys.iter().filter(|_| !order.is_empty());
-    let keys = keys.map(|key| (&key.name, SortOptions::default()));
-    let keys = keys.chain(order.iter().map(|key| {
-        (
-            &key.column,
-            SortOptions::new(key.descending, key.nulls_first),
-        )
-    }));
-    let keys = keys
-        .map(|(name, options)| Ok(PhysicalSortExpr::new(col(name, &plan.schema())?, options)))
-        .collect::<Result<Vec<_>>>()?;
-    if let Some(ordering) = LexOrdering::new(keys) {
-        plan = Arc::new(SortExec::new(
-            ordering,
-            Arc::new(CoalescePartitionsExec::new(plan)),
-        )) as Arc<dyn ExecutionPlan>;
-    }
-    let (mut batches, mut open, mut files) = (
-        execute_stream(plan, bounded(context)?)?,
-        None::<OpenCopy>,
-        Vec::new(),
-    );
+    let dataset = Arc::clone(&scan.dataset);
+    let plan = sorted(scan.into_plan(), &dataset, order)?;
+    let mut batches = execute_stream(plan, bounded(context)?)?;
+    let mut open: Option<OpenCopy> = None;
+    let mut files = Vec::new();
     while let Some(batch) = batches.try_next().await? {
-        let bytes_per_row = batch
-            .columns()
-            .iter()
-            .map(|column| column.data_type().primitive_width().unwrap_or(32))
-            .sum::<usize>();
-        let step = (target_bytes as usize / 4 / bytes_per_row).max(1);
+        let step = (target_bytes as usize / STEPS_PER_COPY / bytes_per_row(&batch)).max(1);
         for start in (0..batch.num_rows()).step_by(step) {
-            let copy = if let Some(copy) = &mut open {
-                copy
-            } else {
-                open.insert(OpenCopy::new(&dataset)?)
+            let copy = match &mut open {
+                Some(copy) => copy,
+                None => open.insert(OpenCopy::new(&dataset)?),
             };
-            copy.write(
-                &dataset,
-                &batch.slice(start, step.min(batch.num_rows() - start)),
-            )
-            .await?;
-            if let Some(full) = open.take_if(|copy| {
-                copy.upload.written() + copy.encoder.pending_size() as u64 >= target_bytes
-            }) {
+            let rows = batch.slice(start, step.min(batch.num_rows() - start));
+            copy.write(&dataset, &rows).await?;
+            if let Some(full) = open.take_if(|copy| copy.size() >= target_bytes) {
                 files.push(full.finish().await?);
             }
         }
@@ -96,33 +75,71 @@ pub(super) async fn write_copies(
     Ok(files)
 }
 
+/// Sorts by the partition keys and then by `order`, unless that is empty.
+fn sorted(
+    plan: Arc<dyn ExecutionPlan>,
+    dataset: &Dataset,
+    order: &[SortKey],
+) -> Result<Arc<dyn ExecutionPlan>> {
+    let schema = plan.schema();
+    let mut keys = Vec::new();
+    if !order.is_empty() {
+        // Partitions stay together, so that they go on being pruned.
+        for key in dataset.layout.keys.iter() {
+            keys.push(PhysicalSortExpr::new_default(col(&key.name, &schema)?));
+        }
+    }
+    for key in order {
+        let options = SortOptions::new(key.descending, key.nulls_first);
+        keys.push(PhysicalSortExpr::new(col(&key.column, &schema)?, options));
+    }
+    let Some(ordering) = LexOrdering::new(keys) else {
+        return Ok(plan);
+    };
+    let single_stream = Arc::new(CoalescePartitionsExec::new(plan));
+    Ok(Arc::new(SortExec::new(ordering, single_stream)))
+}
+
+/// A rough size of one row, from its types alone.
+fn bytes_per_row(batch: &RecordBatch) -> usize {
+    batch
+        .columns()
+        .iter()
+        .map(|column| column.data_type().primitive_width())
+        .map(|width| width.unwrap_or(VARIABLE_WIDTH_BYTES))
+        .sum()
+}
+
+/// A copy that is being written.
 struct OpenCopy {
     name: String,
     encoder: Encoder,
     upload: Upload,
+    /// The bounds of each batch written so far.
     bounds: Vec<Bounds>,
 }
 
 impl OpenCopy {
     fn new(dataset: &Dataset) -> Result<Self> {
-        let name = format!("{}.parquet", uuid::Uuid::new_v4().simple());
+        let name = format!("{}.parquet", Uuid::new_v4().simple());
         let properties = WriterProperties::builder()
             .set_compression(Compression::ZSTD(Default::default()))
             .set_statistics_enabled(EnabledStatistics::Chunk)
             .set_max_row_group_row_count(Some(GROUP_ROWS))
-            .set_column_dictionary_page_size_limit(SOURCE_KEY.into(), 16 << 20);
-        let upload = dataset
-            .cached()?
-            .manifest
-            .log
-            .folder()
-            .upload(&format!("{COPIES}/{name}"), dataset.env.tasks.guard())?;
+            .set_column_dictionary_page_size_limit(SOURCE_KEY.into(), KEY_DICTIONARY_BYTES);
+        let folder = dataset.cached()?.manifest.log.folder();
+        let upload = folder.upload(&format!("{COPIES}/{name}"), dataset.env.tasks.guard())?;
         Ok(Self {
             name,
             encoder: Encoder::parquet(copy_schema(dataset), properties.build())?,
             upload,
             bounds: Vec::new(),
         })
+    }
+
+    /// About how large the file would be if it were finished now.
+    fn size(&self) -> u64 {
+        self.upload.written() + self.encoder.pending_size() as u64
     }
 
     async fn write(&mut self, dataset: &Dataset, batch: &RecordBatch) -> Result<()> {

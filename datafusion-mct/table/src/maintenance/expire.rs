@@ -9,14 +9,16 @@ use mct_manifest::cache::COPIES;
 
 use crate::dataset::Cache;
 
-pub struct Expiry {
+/// Which snapshots to expire. One must be both old enough and outside the last few.
+pub(crate) struct Expiry {
     pub older_than: DateTime<Utc>,
     pub retain_last: usize,
     pub dry_run: bool,
 }
 
+/// How many files an expiry deleted, or would delete.
 #[derive(Debug, Default)]
-pub struct Expired {
+pub(crate) struct Expired {
     pub copies: u64,
     pub chunks: u64,
     pub log_files: u64,
@@ -24,24 +26,33 @@ pub struct Expired {
     pub lingering: u64,
 }
 
-/// A snapshot stops being queryable at once. Its files go once it has not been current for the grace period.
-pub async fn expire(cache: &Cache, expiry: &Expiry) -> Result<Expired> {
-    let (log, now) = (&cache.manifest.log, cache.manifest.host.now());
+/// Expires snapshots.
+///
+/// A snapshot stops being queryable at once. Its files go once it has not been current for the
+/// grace period.
+pub(crate) async fn expire(cache: &Cache, expiry: &Expiry) -> Result<Expired> {
+    let log = &cache.manifest.log;
+    let now = cache.manifest.host.now();
     let versions = log.versions_from(0).await?;
     let Some(&first) = versions.first() else {
         return Ok(Expired::default());
     };
+
+    // The horizon is the oldest version that can be queried. It never moves back.
     let by_count = versions[versions.len().saturating_sub(expiry.retain_last)];
     let by_age = log
         .current_at(&versions, expiry.older_than)
         .await?
         .unwrap_or(first);
-    let (earlier, wanted) = (log.horizon().await?, by_count.min(by_age));
-    if wanted > earlier.max(first) && !expiry.dry_run {
+    let old_horizon = log.horizon().await?;
+    let wanted = by_count.min(by_age);
+    if wanted > old_horizon.max(first) && !expiry.dry_run {
         log.set_horizon(wanted).await?;
     }
-    let horizon = wanted.max(earlier);
-    // Commit times can run a little ahead of the clock, because they must rise.
+    let horizon = wanted.max(old_horizon);
+
+    // With no grace period the clock isn't asked: commit times must rise, so they can be a little
+    // ahead of it.
     let past_grace = if cache.options.grace.is_zero() {
         Some(horizon)
     } else {
@@ -52,30 +63,29 @@ pub async fn expire(cache: &Cache, expiry: &Expiry) -> Result<Expired> {
         lingering: horizon.saturating_sub(oldest_kept),
         ..Expired::default()
     };
-    let log_files = if oldest_kept > first {
-        log.files_before(oldest_kept).await?
-    } else {
+    if oldest_kept <= first {
         return Ok(expired);
-    };
+    }
+    let log_files = log.files_before(oldest_kept).await?;
     let Some(oldest) = log.read(oldest_kept).await? else {
         return Ok(expired);
     };
 
-    // A file is needed by an unbroken run of versions, so one that the oldest kept doesn't need is dead.
-    let (needed, mut dead): (HashSet<String>, HashSet<String>) =
-        (oldest.referenced().collect(), HashSet::new());
-    let mut going = log.read_many(
-        versions
-            .into_iter()
-            .take_while(|&version| version < oldest_kept)
-            .collect(),
-    );
-    while let Some(snapshot) = going.try_next().await? {
+    // A file is needed by an unbroken run of versions, so one that the oldest kept doesn't need is
+    // dead.
+    let needed: HashSet<String> = oldest.referenced().collect();
+    let mut dead = HashSet::new();
+    let expired_versions = versions
+        .into_iter()
+        .take_while(|&version| version < oldest_kept)
+        .collect();
+    let mut snapshots = log.read_many(expired_versions);
+    while let Some(snapshot) = snapshots.try_next().await? {
         dead.extend(snapshot.referenced().filter(|key| !needed.contains(key)));
     }
     expired.copies = dead.iter().filter(|key| key.starts_with(COPIES)).count() as u64;
-    (expired.chunks, expired.log_files) =
-        (dead.len() as u64 - expired.copies, log_files.len() as u64);
+    expired.chunks = dead.len() as u64 - expired.copies;
+    expired.log_files = log_files.len() as u64;
     if !expiry.dry_run {
         // The commits go last, so that a run which is cut off can be repeated.
         log.folder().delete(dead.into_iter().collect()).await?;

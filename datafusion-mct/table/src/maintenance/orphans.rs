@@ -10,13 +10,15 @@ use mct_storage::ListRequest;
 
 use crate::dataset::Cache;
 
-/// Returns the full names of the orphans.
-pub async fn remove_orphans(
+/// Deletes the orphans that are older than both `older_than` and the grace period. Returns their
+/// full names.
+pub(crate) async fn remove_orphans(
     cache: &Cache,
     older_than: DateTime<Utc>,
     dry_run: bool,
 ) -> Result<Vec<String>> {
-    let (manifest, folder) = (&cache.manifest, cache.manifest.log.folder());
+    let manifest = &cache.manifest;
+    let folder = manifest.log.folder();
     let cutoff = older_than
         .min(manifest.host.now() - cache.options.grace)
         .timestamp_micros();
@@ -26,25 +28,22 @@ pub async fn remove_orphans(
         ..ListRequest::default()
     });
     while let Some(page) = pages.try_next().await? {
-        // Anything else is the log, or was put there by someone else.
-        let may_be_orphan = |key: &&str| {
-            key.contains("/.draft-") || (key.ends_with(".parquet") && !key.contains("/_delta_log/"))
-        };
-        let old = (0..page.len())
-            .filter(|&row| page.modified(row) < cutoff)
-            .map(|row| page.key(row));
-        orphans.extend(old.filter(may_be_orphan).map(String::from));
+        for row in 0..page.len() {
+            if page.modified(row) < cutoff && may_be_orphan(page.key(row)) {
+                orphans.insert(page.key(row).to_owned());
+            }
+        }
     }
     let latest = manifest.latest_existing().await?;
-    latest.referenced().for_each(|key| _ = orphans.remove(&key));
+    for key in latest.referenced() {
+        orphans.remove(&key);
+    }
     drop_referenced(manifest, 0, &mut orphans).await?;
     if !orphans.is_empty() && !dry_run {
-        // A writer may be about to commit one of these. After this commit it can't, and starts over.
-        if manifest
-            .commit(&Edit::new(manifest, Operation::RemoveOrphanFiles, &latest))
-            .await?
-            .is_some()
-        {
+        // A writer may be about to commit one of these. After this commit it can't, and starts
+        // over.
+        let fence = Edit::new(manifest, Operation::RemoveOrphanFiles, &latest);
+        if manifest.commit(&fence).await?.is_some() {
             drop_referenced(manifest, latest.version, &mut orphans).await?;
             folder.delete(orphans.iter().cloned().collect()).await?;
         }
@@ -55,23 +54,33 @@ pub async fn remove_orphans(
         .collect())
 }
 
+/// Whether a writer of the cache could have left this file. Anything else is the log, or was put
+/// there by someone else.
+fn may_be_orphan(key: &str) -> bool {
+    key.contains("/.draft-") || (key.ends_with(".parquet") && !key.contains("/_delta_log/"))
+}
+
+/// Removes from `orphans` the files that any snapshot since `from_version` refers to.
 async fn drop_referenced(
     manifest: &Manifest,
     from_version: u64,
     orphans: &mut BTreeSet<String>,
 ) -> Result<()> {
-    // If expiry deletes a version before it is read, a later one may be all that still names its files.
+    // If expiry deletes a version before it is read, a later one may be all that still names its
+    // files.
     let mut from = from_version;
     while !orphans.is_empty() {
         let versions = manifest.log.versions_from(from).await?;
-        let (Some(&last), listed) = (versions.last(), versions.len()) else {
+        let Some(&last) = versions.last() else {
             break;
         };
-        let (mut snapshots, mut read) = (manifest.log.read_many(versions), 0);
+        let listed = versions.len();
+        let mut snapshots = manifest.log.read_many(versions);
+        let mut read = 0;
         while let Some(snapshot) = snapshots.try_next().await? {
-            snapshot
-                .referenced()
-                .for_each(|key| _ = orphans.remove(&key));
+            for key in snapshot.referenced() {
+                orphans.remove(&key);
+            }
             read += 1;
         }
         if read == listed {

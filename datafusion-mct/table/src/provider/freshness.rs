@@ -17,7 +17,8 @@ use crate::refresh::{Analyzed, Claim, ClaimOutcome, Failure, Trigger, analyze, r
 
 /// The columns whose statistics a refresh keeps complete. `None` if the table has no statistics.
 ///
-/// A catalog records ANALYZE in the table's properties. Without one, the cache itself shows what was analyzed.
+/// A catalog records ANALYZE in the table's properties. Without one, the cache itself shows what
+/// was analyzed.
 pub(super) fn statistics_columns(
     dataset: &Dataset,
     latest: &Snapshot,
@@ -36,13 +37,16 @@ pub(super) fn statistics_columns(
     Ok(Some(with_bounds(declared.chain(found), columns)))
 }
 
+/// Refreshes the cache, collects statistics for its new files, and runs its upkeep.
+///
 /// Statistics and upkeep come after the commit, so their failure is only a notice.
 pub(super) async fn refresh_table(
     dataset: &Arc<Dataset>,
     trigger: &Trigger,
     context: &Arc<TaskContext>,
 ) -> Result<RefreshReport> {
-    let (cache, host) = (dataset.cached()?, dataset.host());
+    let cache = dataset.cached()?;
+    let host = dataset.host();
     let refreshed = match refresh(dataset, trigger).await {
         Ok(refreshed) => refreshed,
         Err(error) => {
@@ -51,15 +55,18 @@ pub(super) async fn refresh_table(
         }
     };
     if refreshed.snapshot.files() == 0 {
-        let skipped = Some(refreshed.skipped.to_string()).filter(|reasons| !reasons.is_empty());
-        host.notice(format!(
-            "Found no files for {} in {}{}",
-            dataset.name,
-            dataset.location,
-            skipped.map_or(String::new(), |why| format!(". Skipped: {why}"))
-        ));
+        let mut notice = format!(
+            "Found no files for {} in {}",
+            dataset.name, dataset.location
+        );
+        let reasons = refreshed.skipped.to_string();
+        if !reasons.is_empty() {
+            notice += &format!(". Skipped: {reasons}");
+        }
+        host.notice(notice);
     }
-    // The snapshot before is asked, since the refresh may have replaced every file that had statistics.
+    // The snapshot before is asked, since the refresh may have replaced every file that had
+    // statistics.
     let analyzed = match statistics_columns(dataset, &refreshed.before)? {
         Some(columns) => analyze(dataset, &columns, context).await,
         None => Ok(Analyzed::default()),
@@ -90,21 +97,24 @@ impl Dataset {
             latest.and_then(|latest| latest.refreshed_at),
         )
     }
+
+    /// Whether the time for the next refresh has come.
+    fn is_refresh_due(&self, latest: &Snapshot) -> bool {
+        self.next_refresh(Some(latest))
+            .is_some_and(|due| due <= self.host().now())
+    }
 }
 
-/// Refreshes unless that is not due or another process is at it. Returns when to look again, if ever.
+/// Refreshes unless that is not due or another process is at it. Returns when to look again, if
+/// ever.
 pub(super) async fn refresh_if_due(
     dataset: &Arc<Dataset>,
     context: &Arc<TaskContext>,
 ) -> Result<Option<DateTime<Utc>>> {
     let manifest = &dataset.cached()?.manifest;
-    let is_due = |latest: &Snapshot| {
-        dataset
-            .next_refresh(Some(latest))
-            .is_some_and(|due| due <= dataset.host().now())
-    };
+
     let mut latest = dataset.latest_or_create().await?;
-    if is_due(&latest) {
+    if dataset.is_refresh_due(&latest) {
         let claim = match Claim::take(manifest, "refresh", &latest).await? {
             ClaimOutcome::Granted(claim) => claim,
             ClaimOutcome::HeldUntil(held_until) => return Ok(Some(held_until)),
@@ -112,7 +122,7 @@ pub(super) async fn refresh_if_due(
         let work = async {
             // The last holder may have finished between our reading the snapshot and claiming.
             let current = manifest.latest_existing().await?;
-            if is_due(&current) {
+            if dataset.is_refresh_due(&current) {
                 refresh_table(dataset, &Trigger::Schedule, context).await?;
                 manifest.latest_existing().await
             } else {
@@ -130,16 +140,14 @@ pub(super) async fn snapshot_for_query(
     may_refresh: bool,
     context: impl FnOnce() -> Arc<TaskContext>,
 ) -> Result<Arc<Snapshot>> {
-    let (cache, host) = (dataset.cached()?, dataset.host());
+    let cache = dataset.cached()?;
+    let host = dataset.host();
     let mut latest = cache.manifest.log.latest().await?.unwrap_or_default();
-    let overdue = |latest: &Snapshot| {
-        dataset
-            .next_refresh(Some(latest))
-            .is_some_and(|due| due <= host.now())
-    };
+    let is_periodic = matches!(cache.options.schedule, Schedule::Periodic(_));
     let mut why = String::from("its scheduled refresh has not run");
-    if may_refresh && matches!(cache.options.schedule, Schedule::Periodic(_)) && overdue(&latest) {
-        // With no snapshot to answer from, the query doesn't give way to a process that holds the claim.
+    if may_refresh && is_periodic && dataset.is_refresh_due(&latest) {
+        // With no snapshot to answer from, the query doesn't give way to a process that holds the
+        // claim.
         let outcome = match latest.refreshes {
             0 => refresh_table(dataset, &Trigger::Schedule, &context())
                 .await
@@ -151,14 +159,13 @@ pub(super) async fn snapshot_for_query(
             Err(error) => why = error.to_string(),
             Ok(()) => {
                 latest = cache.manifest.latest_existing().await?;
-                let failure = if overdue(&latest) {
-                    Failure::read(&cache.manifest, &latest).await?
-                } else {
+                if !dataset.is_refresh_due(&latest) {
                     return Ok(latest);
+                }
+                why = match Failure::read(&cache.manifest, &latest).await? {
+                    Some(failure) => format!("its last refresh failed: {}", failure.message),
+                    None => "another process is refreshing it".into(),
                 };
-                why = failure.map_or("another process is refreshing it".into(), |failure| {
-                    format!("its last refresh failed: {}", failure.message)
-                });
             }
         }
     }
@@ -170,7 +177,7 @@ pub(super) async fn snapshot_for_query(
             dataset.name,
             dataset.refresh_statement()
         ));
-    } else if overdue(&latest) {
+    } else if dataset.is_refresh_due(&latest) {
         let age = human_duration(host.now() - latest.refreshed_at.unwrap_or(latest.committed_at));
         host.notice(format!(
             "{} answers from a snapshot that is {age} old: {why}",

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::common::human_readable_size;
 use datafusion::config::ConfigOptions;
 use futures::TryStreamExt;
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 use mct_common::bounds::Bounds;
 use mct_common::error::Result;
 use mct_common::host::human_duration;
@@ -19,13 +19,20 @@ use crate::scan::{
     CopyRead, FileFilter, Inventory, Output, Planned, Scan, ScanSource, Share, Size, estimate,
 };
 
-/// Up to this many files, planning reads the manifest to see exactly which are in the wanted partitions.
+/// Up to this many files, planning reads the manifest to see exactly which are in the wanted
+/// partitions.
 const FEW_FILES: u64 = 20_000;
 /// Up to this many columns, a query may be an aggregate that statistics can answer.
 const FEW_COLUMNS: usize = 4;
+/// The most columns whose statistics planning reads from the manifest.
+const MAX_STATISTICS_COLUMNS: usize = 16;
+/// Copies are compressed, so a byte of one counts as this many bytes of work.
+const COPY_EXPANSION: u64 = 4;
 
+/// What a query asks of a table.
 pub(super) struct Request<'a> {
     pub dataset: &'a Arc<Dataset>,
+    /// The projection, as positions among the data columns and partition keys.
     pub columns: Vec<usize>,
     pub filter: FileFilter,
     pub has_limit: bool,
@@ -33,6 +40,23 @@ pub(super) struct Request<'a> {
     pub may_spread: bool,
     pub options: &'a ConfigOptions,
     pub statement: Arc<StatementState>,
+}
+
+/// What planning knows of the files whose rows come out of a scan.
+struct Selection {
+    size: Size,
+    bounds: Bounds,
+    /// Whether these are just the files that the partition filters select.
+    is_exact: bool,
+}
+
+/// How many of a chunk's files must be read from their source.
+fn uncopied_files(manifest: &Manifest, chunk: &Chunk) -> u64 {
+    if manifest.is_current(chunk) {
+        chunk.files - chunk.copied_files()
+    } else {
+        chunk.files
+    }
 }
 
 fn size_of(chunks: &[Arc<Chunk>]) -> Size {
@@ -51,42 +75,38 @@ impl Request<'_> {
         self.columns.iter().map(|&index| all[index]).collect()
     }
 
-    /// `rows` describes the files whose rows come out, and `work` what must be read for that.
+    /// Builds the scan. `work` is what must be read to give the selection's rows.
     fn finish(
         self,
         inventory: Inventory,
         work: Size,
-        rows: (Size, Bounds),
-        exact: bool,
+        selection: Selection,
         mut planned: Planned,
     ) -> Result<ScanSource> {
         let outputs = self.columns.iter().copied().map(Output::Column).collect();
-        let exact = exact && self.filter.hints.is_empty();
+        let is_exact = selection.is_exact && self.filter.hints.is_empty();
         let mut scan = Scan {
             filter: self.filter,
             has_limit: self.has_limit,
             ..Scan::new(self.dataset, inventory, outputs, work, self.options)
         };
-        // The plan above a single partition counts on its holding every row, as a LIMIT or a window does.
+        // The plan above a single partition counts on its holding every row, as a LIMIT or a window
+        // does.
         if self.may_spread && scan.divisibility() > 1 {
             scan.partitions = scan.partitions.max(2);
         }
-        let statistics = estimate(&scan, rows.0, &rows.1, exact)?;
+        let Selection { size, bounds, .. } = selection;
+        let statistics = estimate(&scan, size, &bounds, is_exact)?;
         planned.facts.extend([
-            ("files", rows.0.files.to_string()),
-            ("bytes", human_readable_size(rows.0.bytes as usize)),
+            ("files", size.files.to_string()),
+            ("bytes", human_readable_size(size.bytes as usize)),
         ]);
-        Ok(ScanSource::new(
-            scan,
-            statistics,
-            Planned {
-                may_spread: self.may_spread,
-                _statement: Some(self.statement),
-                ..planned
-            },
-        ))
+        planned.may_spread = self.may_spread;
+        planned._statement = Some(self.statement);
+        Ok(ScanSource::new(scan, statistics, planned))
     }
 
+    /// Plans the scan of a plain table's listed files.
     pub fn plain(self, listing: Arc<Listing>) -> Result<ScanSource> {
         let size = Size {
             files: listing.files.files(),
@@ -97,23 +117,23 @@ impl Request<'_> {
             files_considered: size.files,
             ..Planned::default()
         };
-        self.finish(
-            Inventory::Listed(listing),
+        let selection = Selection {
             size,
-            (size, Bounds::unknown(1)),
-            true,
-            planned,
-        )
+            bounds: Bounds::unknown(1),
+            is_exact: true,
+        };
+        self.finish(Inventory::Listed(listing), size, selection, planned)
     }
 
+    /// Plans the scan of a cached table at this snapshot.
     pub async fn cached(self, snapshot: &Snapshot) -> Result<ScanSource> {
-        let (dataset, pruner) = (self.dataset, self.filter.pruner()?);
+        let dataset = self.dataset;
+        let pruner = self.filter.pruner()?;
         let manifest = &dataset.cached()?.manifest;
-        let age = snapshot
-            .refreshed_at
-            .map_or("never refreshed".into(), |at| {
-                human_duration(dataset.host().now() - at)
-            });
+        let age = match snapshot.refreshed_at {
+            Some(at) => human_duration(dataset.host().now() - at),
+            None => "never refreshed".into(),
+        };
         let mut planned = Planned {
             facts: vec![("snapshot", snapshot.version.to_string()), ("age", age)],
             files_considered: snapshot.files(),
@@ -121,17 +141,16 @@ impl Request<'_> {
         };
 
         let bounds = pruner.chunk_bounds(dataset, manifest, &snapshot.chunks)?;
+        let in_partitions = pruner.keep_by_key_bounds(&bounds);
+        let may_match = pruner.keep_by_statistics(&bounds);
         let mut chunks = Vec::new();
-        for ((chunk, in_partitions), may_match) in snapshot
-            .chunks
-            .iter()
-            .zip(pruner.keep_by_key_bounds(&bounds))
-            .zip(pruner.keep_by_statistics(&bounds))
-        {
-            match (in_partitions, may_match) {
-                (false, _) => planned.skipped_by_partition += chunk.files,
-                (_, false) => planned.skipped_by_statistics += chunk.files,
-                _ => chunks.push(Arc::clone(chunk)),
+        for (chunk, in_partitions, may_match) in izip!(&snapshot.chunks, in_partitions, may_match) {
+            if !in_partitions {
+                planned.skipped_by_partition += chunk.files;
+            } else if !may_match {
+                planned.skipped_by_statistics += chunk.files;
+            } else {
+                chunks.push(Arc::clone(chunk));
             }
         }
         let sets = snapshot
@@ -141,53 +160,42 @@ impl Request<'_> {
         let copies = sets
             .filter_map(|set| CopyRead::new(manifest, snapshot, set))
             .collect_vec();
-        let uncopied = |chunk: &Chunk| {
-            chunk.files
-                - if manifest.is_current(chunk) {
-                    chunk.copied_files()
-                } else {
-                    0
-                }
-        };
         let direct = chunks
             .iter()
-            .filter(|chunk| uncopied(chunk) > 0)
+            .filter(|chunk| uncopied_files(manifest, chunk) > 0)
             .cloned()
             .collect_vec();
         let copy_files = copies.iter().flat_map(|copies| &copies.files).collect_vec();
 
-        let (mut size, mut exact) = (size_of(&chunks), self.filter.exact.is_empty());
-        let mut known = manifest.summaries(&chunks, self.projected())?.merge()?;
-        let is_counted = known.rows.iter().all(|rows| rows.is_some());
-        if !exact
-            && (size.files <= FEW_FILES
-                || (is_counted
-                    && self.filter.hints.is_empty()
-                    && !self.has_limit
-                    && self.columns.len() <= FEW_COLUMNS))
-        {
-            (size, known) = self.in_wanted_partitions(manifest, &chunks).await?;
-            exact = true;
+        let mut selection = Selection {
+            size: size_of(&chunks),
+            bounds: manifest.summaries(&chunks, self.projected())?.merge()?,
+            is_exact: self.filter.exact.is_empty(),
+        };
+        let is_counted = selection.bounds.rows.iter().all(|rows| rows.is_some());
+        let is_worth_reading_manifest = selection.size.files <= FEW_FILES
+            || (is_counted && self.may_be_answered_by_statistics());
+        if !selection.is_exact && is_worth_reading_manifest {
+            selection = self.in_wanted_partitions(manifest, &chunks).await?;
         } else if !is_counted && direct.is_empty() && !copy_files.is_empty() {
-            known = Bounds::of_summaries(
-                &copy_files.iter().map(|file| &file.summary).collect_vec(),
-                self.projected(),
-            )?
-            .merge()?;
-            exact &= copies.iter().all(|copies| copies.sift_by.is_none());
+            // Copies have statistics even if the table was never analyzed.
+            let summaries = copy_files.iter().map(|file| &file.summary).collect_vec();
+            selection.bounds = Bounds::of_summaries(&summaries, self.projected())?.merge()?;
+            selection.is_exact &= copies.iter().all(|copies| copies.sift_by.is_none());
         }
 
-        let copied_bytes = copy_files.iter().map(|file| file.size).sum::<u64>();
-        let work = match copy_files.len() {
-            0 => size,
-            count => {
-                planned.facts.push(("copies", count.to_string()));
-                Size {
-                    files: direct.iter().map(|chunk| uncopied(chunk)).sum(),
-                    bytes: size_of(&direct).bytes + 4 * copied_bytes,
-                }
-            }
-        };
+        let mut work = selection.size;
+        if !copy_files.is_empty() {
+            planned.facts.push(("copies", copy_files.len().to_string()));
+            let copied_bytes: u64 = copy_files.iter().map(|file| file.size).sum();
+            work = Size {
+                files: direct
+                    .iter()
+                    .map(|chunk| uncopied_files(manifest, chunk))
+                    .sum(),
+                bytes: size_of(&direct).bytes + COPY_EXPANSION * copied_bytes,
+            };
+        }
         let inventory = Inventory::Cached {
             chunks: direct
                 .into_iter()
@@ -195,19 +203,29 @@ impl Request<'_> {
                 .collect(),
             copies,
         };
-        self.finish(inventory, work, (size, known), exact, planned)
+        self.finish(inventory, work, selection, planned)
     }
 
+    /// Whether the query may be an aggregate that exact statistics answer without a scan.
+    fn may_be_answered_by_statistics(&self) -> bool {
+        self.filter.hints.is_empty() && !self.has_limit && self.columns.len() <= FEW_COLUMNS
+    }
+
+    /// Reads the chunks, to select exactly the files that pass the partition filters.
     async fn in_wanted_partitions(
         &self,
         manifest: &Manifest,
         chunks: &[Arc<Chunk>],
-    ) -> Result<(Size, Bounds)> {
-        let (scope, projected) = (self.filter.scope()?, self.projected());
-        let wanted = Wanted::listed([])
-            .with_statistics(projected.iter().take(16).map(|column| column.name.as_str()));
-        let (mut slices, mut sizes, mut parts) =
-            (manifest.read(chunks.into(), wanted), Vec::new(), Vec::new());
+    ) -> Result<Selection> {
+        let scope = self.filter.scope()?;
+        let projected = self.projected();
+        let names = projected
+            .iter()
+            .take(MAX_STATISTICS_COLUMNS)
+            .map(|column| column.name.as_str());
+        let mut slices = manifest.read(chunks.into(), Wanted::listed([]).with_statistics(names));
+        let mut sizes = Vec::new();
+        let mut parts = Vec::new();
         while let Some(slice) = slices.try_next().await? {
             let slice = slice.filter(&scope.covers(&manifest.layout, &slice.files)?)?;
             sizes.push(Size {
@@ -216,6 +234,10 @@ impl Request<'_> {
             });
             parts.push(manifest.bounds_with_partitions(&slice)?.merge()?);
         }
-        Ok((sizes.into_iter().sum(), Bounds::concat(&parts)?.merge()?))
+        Ok(Selection {
+            size: sizes.into_iter().sum(),
+            bounds: Bounds::concat(&parts)?.merge()?,
+            is_exact: true,
+        })
     }
 }

@@ -14,12 +14,25 @@ use mct_storage::{FileList, SortedListing};
 use crate::dataset::Dataset;
 use crate::scan::FileFilter;
 
+/// How many chunks are rewritten at once. Each takes a core, and memory for its entries.
+const CONCURRENT_REWRITES: usize = 4;
+
+/// A chunk of the base snapshot, read in step with the listing.
 struct OldChunk {
     cursor: Cursor,
+    /// For each entry read so far, whether it stays.
     keep: Vec<bool>,
 }
 
-/// Fills in the edit that makes its base match the listing, which covers the given partitions or all.
+/// A chunk that must be written again, with only some of its entries.
+struct Rewrite {
+    manifest: Manifest,
+    chunk: Arc<Chunk>,
+    keep: BooleanArray,
+}
+
+/// Fills in the edit that makes its base match the listing, which covers the given partitions or
+/// all.
 pub(super) async fn merge(
     dataset: &Dataset,
     manifest: &Manifest,
@@ -30,34 +43,15 @@ pub(super) async fn merge(
     let filter = partitions
         .cloned()
         .unwrap_or_else(|| FileFilter::none(dataset));
-    let (scope, pruner) = (filter.scope()?, filter.pruner()?);
-    let touched =
-        pruner.keep_by_key_bounds(&pruner.chunk_bounds(dataset, manifest, &edit.base.chunks)?);
-    let schema = FileList::schema();
-    let wanted = Wanted::listed(schema.fields().iter().map(|field| field.name().as_str()));
-    // Bounds leave out the partitions of files with no rows, so they can't excuse a chunk that has any.
-    let chunks = edit
-        .base
-        .chunks
-        .iter()
-        .zip(touched)
-        .filter(|(chunk, touched)| *touched || chunk.has_empty_files);
-    let mut old: Vec<_> = chunks
-        .map(|(chunk, _)| OldChunk {
-            cursor: manifest.cursor(chunk, wanted.clone()),
-            keep: Vec::new(),
-        })
-        .collect();
+    let scope = filter.scope()?;
+    let mut old = chunks_to_compare(dataset, manifest, &filter, &edit.base.chunks)?;
+    // An entry outside the scope stays, though the listing lacks it.
     let outside_scope = |files: &FileList| -> Result<Vec<bool>> {
         if partitions.is_none() {
             return Ok(vec![false; files.len()]);
         }
-        Ok(scope
-            .covers(&dataset.layout, files)?
-            .values()
-            .iter()
-            .map(|inside| !inside)
-            .collect())
+        let in_scope = scope.covers(&dataset.layout, files)?;
+        Ok(in_scope.values().iter().map(|inside| !inside).collect())
     };
 
     let mut new = ChunkSink::new(manifest, Vec::new(), CHUNK_FILES);
@@ -69,9 +63,10 @@ pub(super) async fn merge(
             {
                 keep.extend(outside_scope(&entries.files)?);
                 for (row, listed) in entries.files.common_rows(&page) {
-                    keep[start + row] = same_row(&entries.files, row, &page, listed);
-                    is_new[listed] = !keep[start + row];
-                    edit.changes.changed += u64::from(is_new[listed]);
+                    let is_same = same_row(&entries.files, row, &page, listed);
+                    keep[start + row] = is_same;
+                    is_new[listed] = !is_same;
+                    edit.changes.changed += u64::from(!is_same);
                 }
             }
         }
@@ -79,6 +74,7 @@ pub(super) async fn merge(
         edit.changes.added += added.len() as u64;
         new.push(added.into()).await?;
     }
+    // A changed file was counted as added too, and below is counted as removed.
     edit.changes.added -= edit.changes.changed;
 
     let mut rewrites = Vec::new();
@@ -95,16 +91,20 @@ pub(super) async fn merge(
         edit.changes.removed += keep.false_count() as u64;
         if keep.false_count() > 0 || !manifest.is_current(&chunk) {
             edit.removed.push(Arc::clone(&chunk));
-            rewrites.extend((keep.true_count() > 0).then_some((manifest.clone(), chunk, keep)));
+            if keep.true_count() > 0 {
+                rewrites.push(Rewrite {
+                    manifest: manifest.clone(),
+                    chunk,
+                    keep,
+                });
+            }
         }
     }
     edit.changes.removed -= edit.changes.changed;
-    let start = |(manifest, chunk, keep)| async move {
-        SpawnedTask::spawn(rewrite(manifest, chunk, keep)).await?
-    };
+    let start = |rewrite: Rewrite| async move { SpawnedTask::spawn(rewrite.run()).await? };
     let rewritten: Vec<_> = stream::iter(rewrites)
         .map(start)
-        .buffer_unordered(4)
+        .buffer_unordered(CONCURRENT_REWRITES)
         .try_collect()
         .await?;
     edit.added = rewritten
@@ -115,25 +115,56 @@ pub(super) async fn merge(
     Ok(())
 }
 
+/// Opens the chunks that may have files in the filter's partitions.
+fn chunks_to_compare(
+    dataset: &Dataset,
+    manifest: &Manifest,
+    filter: &FileFilter,
+    chunks: &[Arc<Chunk>],
+) -> Result<Vec<OldChunk>> {
+    let pruner = filter.pruner()?;
+    let may_overlap = pruner.keep_by_key_bounds(&pruner.chunk_bounds(dataset, manifest, chunks)?);
+    let schema = FileList::schema();
+    let wanted = Wanted::listed(schema.fields().iter().map(|field| field.name().as_str()));
+    let mut old = Vec::new();
+    for (chunk, may_overlap) in chunks.iter().zip(may_overlap) {
+        // Bounds leave out the partitions of files with no rows, so they can't rule out a chunk
+        // that has any.
+        if may_overlap || chunk.has_empty_files {
+            old.push(OldChunk {
+                cursor: manifest.cursor(chunk, wanted.clone()),
+                keep: Vec::new(),
+            });
+        }
+    }
+    Ok(old)
+}
+
+/// Whether the manifest's entry for a file still says what the listing does.
 fn same_row(old: &FileList, row: usize, new: &FileList, listed: usize) -> bool {
     old.same_content(row, new, listed)
         && old.modified(row) == new.modified(listed)
         && old.storage_class(row) == new.storage_class(listed)
 }
 
-async fn rewrite(
-    manifest: Manifest,
-    chunk: Arc<Chunk>,
-    keep: BooleanArray,
-) -> Result<Option<Arc<Chunk>>> {
-    let (analyzed, mut start) = (manifest.analyzed_columns(std::slice::from_ref(&chunk)), 0);
-    let files = keep.true_count();
-    let kept = manifest
-        .read(vec![chunk], Wanted::Everything)
-        .map(move |slice| {
-            let slice = slice?;
-            start += slice.len();
-            slice.filter(&keep.slice(start - slice.len(), slice.len()))
-        });
-    manifest.write_chunk(kept.boxed(), &analyzed, files).await
+impl Rewrite {
+    async fn run(self) -> Result<Option<Arc<Chunk>>> {
+        let Self {
+            manifest,
+            chunk,
+            keep,
+        } = self;
+        let analyzed = manifest.analyzed_columns(std::slice::from_ref(&chunk));
+        let files = keep.true_count();
+        let mut start = 0;
+        let kept = manifest
+            .read(vec![chunk], Wanted::Everything)
+            .map(move |slice| {
+                let slice = slice?;
+                let keep_of_slice = keep.slice(start, slice.len());
+                start += slice.len();
+                slice.filter(&keep_of_slice)
+            });
+        manifest.write_chunk(kept.boxed(), &analyzed, files).await
+    }
 }

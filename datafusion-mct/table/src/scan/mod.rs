@@ -27,6 +27,7 @@ pub(crate) use divide::divide_listing;
 pub use estimate::{Size, estimate};
 pub use file_names::BindFileNames;
 pub use filter::FileFilter;
+pub(crate) use filter::Pruner;
 use mct_common::error::Error;
 use mct_common::settings::Settings;
 use mct_manifest::cache::Chunk;

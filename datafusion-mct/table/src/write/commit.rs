@@ -1,11 +1,14 @@
 //! Makes staged files count, and those that they replace stop counting, in one step.
 //!
-//! A write takes three steps in the table's log, and only one writer can take each of the first two:
+//! A write takes three steps in the table's log, and only one writer can take each of the first
+//! two:
 //! 1. *Publishing* names the new files, which readers then pass over while they are put in place.
-//! 2. *Committed* is the commit point. It names the replaced files, which readers pass over instead.
+//! 2. *Committed* is the commit point. It names the replaced files, which readers pass over
+//!    instead.
 //! 3. It *ends* once those are deleted.
 //!
-//! The next writer rolls back a write that stopped after the first step, and ends one that stopped after the second.
+//! The next writer rolls back a write that stopped after the first step, and ends one that stopped
+//! after the second.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -14,7 +17,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use datafusion::arrow::array::RecordBatch;
 use futures::{StreamExt, stream};
 use itertools::Itertools;
-use mct_common::error::{ErrorKind, Result, error};
+use mct_common::error::{Error, ErrorKind, Result, error};
 use mct_common::tasks::Cancellation;
 use mct_manifest::layout::{
     History, Outcome, Record, Replacement, Scope, Step, TIME_TO_PUBLISH, WriteLog,
@@ -22,22 +25,26 @@ use mct_manifest::layout::{
 
 use super::conflicts::{check_reads_are_current, check_table_is_unchanged};
 use super::recovery::{delete_abandoned_staging, roll_back, settle};
-use super::{Staged, strangers};
+use super::{Staged, ownership};
 use crate::dataset::Reads;
 
-/// What publishing may take beyond [`TIME_TO_PUBLISH`]: for each file, and in a bucket, where files are copied, by size.
+/// What publishing may take for each file, beyond [`TIME_TO_PUBLISH`].
 const MILLIS_PER_FILE: i64 = 10;
+/// The assumed speed of publishing in a bucket, where a move is a copy.
 const BYTES_PER_MILLI: u64 = 20_000;
+/// How many files are put in place at once.
 const CONCURRENT_MOVES: usize = 64;
 
 /// A write that has taken the first step.
 struct Publishing {
     history: History,
+    /// When `history` was read.
     read_at: DateTime<Utc>,
     replacement: Replacement,
 }
 
-/// Returns how many files were replaced. `reads` is `None` for a new table, which the catalog doesn't hold yet.
+/// Takes all three steps, and returns how many files were replaced. `reads` is `None` for a new
+/// table, which the catalog doesn't hold yet.
 pub(super) async fn commit(
     staged: &Staged,
     reads: Option<&Reads>,
@@ -51,14 +58,16 @@ pub(super) async fn commit(
         .map(|file| file.key.clone())
         .collect_vec();
     if added.is_empty() && !staged.replaces_files() {
-        // Even no rows make the folder, so that it isn't taken for a source that has gone missing.
-        return if folder.is_missing() {
-            prepare(staged, &log, reads).await.map(|()| 0)
-        } else {
-            Ok(0)
-        };
+        // Even a write of no rows makes the folder, so that it isn't taken for a source that has
+        // gone missing.
+        if folder.is_missing() {
+            prepare(staged, &log, reads).await?;
+        }
+        return Ok(0);
     }
-    if let Some(owner) = staged.dataset.owner.as_ref().filter(|_| reads.is_some()) {
+    if reads.is_some()
+        && let Some(owner) = &staged.dataset.owner
+    {
         owner.before_write().await?;
     }
     let Publishing {
@@ -75,25 +84,13 @@ pub(super) async fn commit(
             check_table_is_unchanged(&staged.dataset).await?;
         }
         cancellation.check()?;
-        log.append(
-            &mut history,
-            Record::new(&staged.id, Step::Committed(replacement)),
-            read_at,
-        )
-        .await
+        let record = Record::new(&staged.id, Step::Committed(replacement));
+        log.append(&mut history, record, read_at).await
     };
-    match publish_and_commit.await {
-        Ok(true) => {}
-        Ok(false) => {
-            return recover(staged, &log, added, None)
-                .await
-                .map(|()| files_removed);
-        }
-        Err(error) => {
-            return recover(staged, &log, added, Some(error))
-                .await
-                .map(|()| files_removed);
-        }
+    let committed = publish_and_commit.await;
+    if !matches!(committed, Ok(true)) {
+        recover(staged, &log, added, committed.err()).await?;
+        return Ok(files_removed);
     }
 
     let tidy = async {
@@ -102,7 +99,8 @@ pub(super) async fn commit(
     };
     if let Err(error) = tidy.await {
         staged.dataset.host().notice(format!(
-            "The write is committed. The next one will finish deleting the files that it replaced: {error}"
+            "The write is committed. The next one will finish deleting the files that it replaced: \
+             {error}"
         ));
     }
     Ok(files_removed)
@@ -129,26 +127,21 @@ async fn begin(
             .unless_cancelled(settle(&staged.folder, log))
             .await?;
         let read_at = Utc::now();
-        let mut replacement = match cancellation
-            .unless_cancelled(replacement(staged, Some(history.number)))
-            .await
-        {
+        let listing = replacement(staged, Some(history.number));
+        let mut replacement = match cancellation.unless_cancelled(listing).await {
             // Another overwrite has committed meanwhile.
             Err(error) if matches!(error.kind(), ErrorKind::Conflict) => continue,
             other => other?,
         };
-        strangers::check_stays_inside(
+        ownership::check_stays_inside(
             &staged.dataset,
             added.iter().chain(replacement.removed.keys()),
         )?;
-        if let Some(reads) = reads.filter(|_| staged.replaces_files()) {
-            cancellation
-                .unless_cancelled(check_reads_are_current(
-                    &staged.dataset,
-                    reads,
-                    &replacement,
-                ))
-                .await?;
+        if staged.replaces_files()
+            && let Some(reads) = reads
+        {
+            let check = check_reads_are_current(&staged.dataset, reads, &replacement);
+            cancellation.unless_cancelled(check).await?;
         }
         if !history.is_marked {
             prepare(staged, log, reads).await?;
@@ -160,10 +153,8 @@ async fn begin(
             added: added.to_vec(),
             until: Utc::now() + time_to_publish(staged),
         };
-        match log
-            .append(&mut history, Record::new(&staged.id, step), read_at)
-            .await
-        {
+        let record = Record::new(&staged.id, step);
+        match log.append(&mut history, record, read_at).await {
             Ok(true) => {
                 return Ok(Publishing {
                     history,
@@ -171,6 +162,7 @@ async fn begin(
                     replacement,
                 });
             }
+            // Another writer took the step first.
             Ok(false) => {}
             Err(error) => {
                 roll_back(&staged.folder, log, &staged.id).await;
@@ -180,6 +172,7 @@ async fn begin(
     }
 }
 
+/// How long other writers must wait for this one before they may roll it back.
 fn time_to_publish(staged: &Staged) -> TimeDelta {
     let copied_bytes: u64 = if staged.folder.publishes_by_rename() {
         0
@@ -191,6 +184,7 @@ fn time_to_publish(staged: &Staged) -> TimeDelta {
     TIME_TO_PUBLISH + TimeDelta::milliseconds(millis)
 }
 
+/// Moves the staged files to their places in the table.
 async fn publish(staged: &Staged, cancellation: &Cancellation) -> Result<()> {
     let staging = &WriteLog::staging_prefix(&staged.id);
     let moves = staged.files.iter().map(|file| async move {
@@ -208,31 +202,35 @@ async fn publish(staged: &Staged, cancellation: &Cancellation) -> Result<()> {
     outcomes.into_iter().collect()
 }
 
-/// Finds out what became of a write whose commit point was refused or failed. It is `Ok` if it committed after all.
+/// Finds out what became of a write whose commit point was refused or failed. It is `Ok` if it
+/// committed after all.
 async fn recover(
     staged: &Staged,
     log: &WriteLog,
     added: Vec<String>,
-    failure: Option<mct_common::error::Error>,
+    failure: Option<Error>,
 ) -> Result<()> {
-    let taken_for_dead = || {
-        error!(
-            Conflict,
-            "another write to {} took this one for dead and rolled it back. Nothing changed; run it again",
-            staged.dataset.name
-        )
-    };
     let outcome = async || log.read().await.ok()?.outcome_of(&staged.id);
     let was_overtaken = outcome().await == Some(Outcome::RolledBack);
-    let failure = failure
-        .filter(|_| !was_overtaken)
-        .unwrap_or_else(taken_for_dead);
+    let failure = match failure {
+        Some(failure) if !was_overtaken => failure,
+        _ => error!(
+            Conflict,
+            "another write to {} took this one for dead and rolled it back. Nothing changed; run \
+             it again",
+            staged.dataset.name
+        ),
+    };
     roll_back(&staged.folder, log, &staged.id).await;
     match outcome().await {
         Some(Outcome::Appended | Outcome::Replaced) => Ok(()),
-        Some(Outcome::RolledBack) => staged.folder.delete(added).await.and(Err(failure)),
+        Some(Outcome::RolledBack) => {
+            staged.folder.delete(added).await?;
+            Err(failure)
+        }
         None => Err(failure.with_kind(ErrorKind::Storage).advise(
-            "The table holds all the old rows or all the new ones; check which before repeating an INSERT INTO",
+            "The table holds all the old rows or all the new ones; check which before repeating an \
+             INSERT INTO",
         )),
     }
 }
@@ -244,21 +242,23 @@ pub(super) async fn replacement(staged: &Staged, as_of: Option<u64>) -> Result<R
     }
     let layout = staged.dataset.layout.clone();
     let depth = layout.keys.len();
-    let prefixes: HashSet<String> = staged
-        .replaced
-        .iter()
-        .flat_map(|name| {
-            name.match_indices('/')
-                .map(|(at, _)| name[..=at].to_owned())
-        })
-        .collect();
+    // The listing asks about each level of folders, so `a=1/b=2/` needs `a=1/` too.
+    let mut prefixes = HashSet::new();
+    for name in &staged.replaced {
+        for (slash, _) in name.match_indices('/') {
+            prefixes.insert(name[..=slash].to_owned());
+        }
+    }
     let is_replaced = move |values: &RecordBatch| {
-        let test = |row| {
+        let is_in_prefixes = |row| {
             layout
                 .partition_name(values.columns(), row)
                 .is_ok_and(|name| prefixes.contains(&name))
         };
-        Ok((0..values.num_rows()).map(test).map(Some).collect())
+        Ok((0..values.num_rows())
+            .map(is_in_prefixes)
+            .map(Some)
+            .collect())
     };
     let scope = Scope {
         partitions: (depth > 0).then(|| (depth, Arc::new(is_replaced) as _)),
@@ -267,11 +267,13 @@ pub(super) async fn replacement(staged: &Staged, as_of: Option<u64>) -> Result<R
     };
     let listing = staged.dataset.list(&scope, None).await?;
     let pages: Vec<_> = listing.files.pages().try_collect()?;
-    strangers::check_may_delete(&staged.dataset, &pages).await?;
+    ownership::check_may_delete(&staged.dataset, &pages).await?;
     let mut replacement = Replacement {
         folders: listing.folders,
         ..Replacement::default()
     };
-    pages.iter().for_each(|page| replacement.add(page));
+    for page in &pages {
+        replacement.add(page);
+    }
     Ok(replacement)
 }

@@ -12,9 +12,9 @@ use crate::dataset::{Dataset, Read, Reads, Seen};
 /// Fails unless the catalog still holds the table, and would read back what was written for it.
 pub(super) async fn check_table_is_unchanged(dataset: &Dataset) -> Result<()> {
     let current = dataset.stored_definition().await?;
-    if current.files().fingerprint()? != dataset.definition.files().fingerprint()?
-        || current.cache_options()?.is_some() != dataset.cache.is_some()
-    {
+    let has_same_format =
+        current.files().fingerprint()? == dataset.definition.files().fingerprint()?;
+    if !has_same_format || current.cache_options()?.is_some() != dataset.cache.is_some() {
         bail!(
             Conflict,
             "{} was altered after the write was planned, and got no rows. Run it again",
@@ -24,9 +24,11 @@ pub(super) async fn check_table_is_unchanged(dataset: &Dataset) -> Result<()> {
     Ok(())
 }
 
-/// Fails if what the statement read of the target's folder has changed, so that the overwrite would drop unread rows.
+/// Fails if what the statement read of the target's folder has changed, so that the overwrite would
+/// drop unread rows.
 ///
-/// `replacement` must have been listed first. Then every file in it is also in the listings made here.
+/// `replacement` must have been listed first. Then every file in it is also in the listings made
+/// here.
 pub(super) async fn check_reads_are_current(
     target: &Dataset,
     reads: &Reads,
@@ -41,7 +43,8 @@ pub(super) async fn check_reads_are_current(
             Seen::Listed(then) if then.has_same_files(&now)? => {}
             Seen::Listed(_) => bail!(
                 Conflict,
-                "{} changed while the overwrite read it, so {} was left as it is. Run the statement again",
+                "{} changed while the overwrite read it, so {} was left as it is. Run the \
+                 statement again",
                 read.dataset.name,
                 target.name
             ),
@@ -62,27 +65,23 @@ pub(super) async fn check_reads_are_current(
     Ok(())
 }
 
+/// Fails unless the snapshot holds each of the replaced files, with the same ETag.
 async fn check_cache_holds(read: &Read, snapshot: &Snapshot, replaced: &Listing) -> Result<()> {
     let mut unseen = HashMap::new();
     for files in replaced.files.pages() {
         let files = files?;
-        unseen.extend(
-            (0..files.len())
-                .map(|row| (files.key(row).to_owned(), files.etag(row).map(String::from))),
-        );
+        for (row, key) in files.keys().enumerate() {
+            unseen.insert(key.to_owned(), files.etag(row).map(String::from));
+        }
     }
-    let mut slices = read
-        .dataset
-        .cached()?
-        .manifest
-        .read(snapshot.chunks.clone(), Wanted::listed(["etag"]));
+    let manifest = &read.dataset.cached()?.manifest;
+    let mut slices = manifest.read(snapshot.chunks.clone(), Wanted::listed(["etag"]));
     while !unseen.is_empty()
         && let Some(slice) = slices.try_next().await?
     {
         for (row, key) in slice.files.keys().enumerate() {
-            if unseen
-                .get(key)
-                .is_some_and(|etag| etag.as_deref() == slice.files.etag(row))
+            if let Some(etag) = unseen.get(key)
+                && etag.as_deref() == slice.files.etag(row)
             {
                 unseen.remove(key);
             }
@@ -91,7 +90,8 @@ async fn check_cache_holds(read: &Read, snapshot: &Snapshot, replaced: &Listing)
     if let Some(key) = unseen.keys().min() {
         bail!(
             Stale,
-            "the overwrite would delete {}, which is newer than the cache that it reads. Nothing changed. Run: {}",
+            "the overwrite would delete {}, which is newer than the cache that it reads. Nothing \
+             changed. Run: {}",
             read.dataset.location.file(key),
             read.dataset.refresh_statement()
         );

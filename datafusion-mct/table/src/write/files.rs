@@ -16,13 +16,21 @@ use parking_lot::Mutex;
 
 use crate::dataset::Dataset;
 
+/// The size at which a file is closed and the next begun.
 const FILE_BYTES: u64 = 256 << 20;
+/// The most that one file buffers before it ends a row group or a stripe.
 const GROUP_BYTES: usize = 96 << 20;
+/// The most that all open files buffer together.
 const MAX_MEMORY: usize = 512 << 20;
+/// A write takes at most one part in this many of a limited pool. The query needs the rest.
+const POOL_SHARE: usize = 4;
+
+/// A file that has been written, but not published.
 
 #[derive(Debug)]
 pub(super) struct StagedFile {
-    /// Its name while it is staged. That has no extension, so no other engine's pattern takes it for data.
+    /// Its name while it is staged. That has no extension, so no other engine's pattern takes it
+    /// for data.
     pub name: String,
     /// Its key once it is published.
     pub key: String,
@@ -52,7 +60,8 @@ impl Staging {
     }
 }
 
-pub(super) struct Files {
+/// The files that one INSERT writes. All its tasks share this.
+pub(super) struct FileSet {
     pub dataset: Arc<Dataset>,
     pub plan: WritePlan,
     /// What all open files may buffer together.
@@ -65,11 +74,13 @@ pub(super) struct Files {
     pub partitions: Mutex<HashSet<String>>,
     /// Held by all that may still write to `staging`.
     writing: TaskGuard,
+    /// How many files have been opened, including those that are finished.
     started: AtomicUsize,
     finished: Mutex<Vec<StagedFile>>,
     memory: MemoryReservation,
 }
 
+/// A file that is being written.
 pub(super) struct OpenFile {
     staged: StagedFile,
     encoder: Encoder,
@@ -77,7 +88,7 @@ pub(super) struct OpenFile {
     memory: MemoryReservation,
 }
 
-impl Files {
+impl FileSet {
     pub fn new(
         dataset: &Arc<Dataset>,
         staging: Arc<Staging>,
@@ -90,10 +101,9 @@ impl Files {
         Ok(Self {
             dataset: Arc::clone(dataset),
             plan: WritePlan::new(dataset.definition.files())?,
-            budget: if let MemoryLimit::Finite(limit) = pool.memory_limit() {
-                MAX_MEMORY.min(limit / 4)
-            } else {
-                MAX_MEMORY
+            budget: match pool.memory_limit() {
+                MemoryLimit::Finite(limit) => MAX_MEMORY.min(limit / POOL_SHARE),
+                _ => MAX_MEMORY,
             },
             staging,
             write_id: write_id.into(),
@@ -107,53 +117,49 @@ impl Files {
         })
     }
 
-    /// Adds rows to the file in `slot`, which is opened if there is none and closed once it is full.
+    /// Adds rows to the file in `slot`, which is opened if there is none and closed once it is
+    /// full.
     pub async fn write(
         &self,
         slot: &mut Option<OpenFile>,
         folder: &str,
         rows: &RecordBatch,
     ) -> Result<()> {
-        let file = if let Some(file) = slot {
-            file
-        } else {
-            slot.insert(self.open(folder)?)
+        let file = match slot {
+            Some(file) => file,
+            None => slot.insert(self.open(folder)?),
         };
         file.encoder.write(rows)?;
         file.staged.rows += rows.num_rows() as u64;
-        let open_files = self
-            .started
-            .load(Ordering::Relaxed)
-            .saturating_sub(self.finished.lock().len());
-        if file.encoder.buffered() > GROUP_BYTES.min(self.budget / open_files.max(1)) {
+        let started = self.started.load(Ordering::Relaxed);
+        let open_files = started.saturating_sub(self.finished.lock().len());
+        let max_buffered = GROUP_BYTES.min(self.budget / open_files.max(1));
+        if file.encoder.buffered() > max_buffered {
             file.encoder.end_group()?;
         }
         file.memory.resize(file.encoder.buffered());
         file.upload.write(file.encoder.take_output()).await?;
-        self.close(slot.take_if(|file| file.upload.written() >= FILE_BYTES))
-            .await
+        let full = slot.take_if(|file| file.upload.written() >= FILE_BYTES);
+        self.close(full).await
     }
 
     /// The format's usual extension, unless the table would then leave its own files out.
     fn extension(&self) -> String {
         let usual = &self.plan.extension;
-        match &self.dataset.definition.arrow {
-            Some(arrow) if !format!(".{usual}").ends_with(&arrow.file_rules.extension) => arrow
-                .file_rules
-                .extension
-                .trim_start_matches('.')
-                .to_owned(),
-            _ => usual.clone(),
+        if let Some(arrow) = &self.dataset.definition.arrow {
+            let required = &arrow.file_rules.extension;
+            if !format!(".{usual}").ends_with(required) {
+                return required.trim_start_matches('.').to_owned();
+            }
         }
+        usual.clone()
     }
 
     fn open(&self, folder: &str) -> Result<OpenFile> {
         let number = self.first_number + self.started.fetch_add(1, Ordering::Relaxed);
         let name = number.to_string();
-        let key = format!(
-            "{folder}{}",
-            file_name_of_write(&self.write_id, number, &self.extension())
-        );
+        let file_name = file_name_of_write(&self.write_id, number, &self.extension());
+        let key = format!("{folder}{file_name}");
         let upload = self.staging.claim().upload(&name, self.writing.clone())?;
         let staged = StagedFile {
             name,
@@ -169,6 +175,7 @@ impl Files {
         })
     }
 
+    /// Finishes the file, if there is one. Its memory stays reserved until the upload has ended.
     pub async fn close(&self, file: Option<OpenFile>) -> Result<()> {
         if let Some(OpenFile {
             mut staged,
@@ -183,6 +190,7 @@ impl Files {
         Ok(())
     }
 
+    /// The files that have been closed since the last call.
     pub fn take_finished(&self) -> Vec<StagedFile> {
         std::mem::take(&mut self.finished.lock())
     }

@@ -8,16 +8,25 @@ use mct_common::error::Result;
 use mct_manifest::layout::{History, Replacement, Step, WriteLog};
 use mct_storage::{Folder, ListRequest};
 
-/// Where no lock tells, a staged file this old belongs to a write that was killed.
+/// In a store without locks, a staged file this old is taken to belong to a write that was killed.
 const STAGING_LIFE: TimeDelta = TimeDelta::days(3);
 /// A writer may hang, or its clock be ahead of ours, so the wait for it is bounded.
-const LONGEST_WAIT: Duration = Duration::from_secs(600);
-const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
-const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+const MAX_WAIT: Duration = Duration::from_secs(600);
+/// Between looks at the log, a writer pauses for a quarter of its wait so far, within these limits.
+const MIN_PAUSE: Duration = Duration::from_millis(5);
+const MAX_PAUSE: Duration = Duration::from_millis(500);
+
+/// A wait for another write to leave its first step.
+#[derive(Clone, Copy)]
+struct Wait {
+    /// The number of that step's record.
+    number: u64,
+    since: Instant,
+}
 
 /// Returns the history once no write is under way, after waiting for it or ending it.
 pub(super) async fn settle(folder: &Folder, log: &WriteLog) -> Result<History> {
-    let mut waiting: Option<(u64, Instant)> = None;
+    let mut waiting: Option<Wait> = None;
     loop {
         let mut history = log.read().await?;
         let Some(record) = history.open.clone() else {
@@ -26,15 +35,18 @@ pub(super) async fn settle(folder: &Folder, log: &WriteLog) -> Result<History> {
         let staging = folder.child(&WriteLog::staging_prefix(&record.write));
         match &record.step {
             Step::Publishing { added, until } => {
-                let (_, since) = *waiting.insert(
-                    waiting
-                        .filter(|(at, _)| *at == history.number)
-                        .unwrap_or((history.number, Instant::now())),
-                );
+                let since = match waiting {
+                    Some(wait) if wait.number == history.number => wait.since,
+                    _ => Instant::now(),
+                };
+                waiting = Some(Wait {
+                    number: history.number,
+                    since,
+                });
                 let is_alive = Utc::now() < *until || staging.is_locked() == Some(true);
-                if is_alive && since.elapsed() < LONGEST_WAIT {
-                    tokio::time::sleep((since.elapsed() / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE))
-                        .await;
+                if is_alive && since.elapsed() < MAX_WAIT {
+                    let pause = (since.elapsed() / 4).clamp(MIN_PAUSE, MAX_PAUSE);
+                    tokio::time::sleep(pause).await;
                 } else {
                     let rolled_back = record.followed_by(Step::RolledBack {
                         added: added.clone(),
@@ -58,7 +70,8 @@ pub(super) async fn settle(folder: &Folder, log: &WriteLog) -> Result<History> {
     }
 }
 
-/// They are listed again, because another engine may since have put a new file under an old name.
+/// Deletes the files that a committed write replaced. They are listed again, because another engine
+/// may since have put a new file under an old name.
 async fn delete_replaced(folder: &Folder, replacement: &Replacement) -> Result<()> {
     if replacement.removed.is_empty() {
         return Ok(());
@@ -76,7 +89,8 @@ async fn delete_replaced(folder: &Folder, replacement: &Replacement) -> Result<(
     Ok(())
 }
 
-/// Rolls back a write of our own, to spare the next writer the wait. If this fails too, that writer does it.
+/// Rolls back a write of our own, to spare the next writer the wait. If this fails too, that writer
+/// does it.
 pub(super) async fn roll_back(folder: &Folder, log: &WriteLog, write: &str) {
     let attempt = async {
         let mut history = log.read().await?;
@@ -96,17 +110,25 @@ pub(super) async fn roll_back(folder: &Folder, log: &WriteLog, write: &str) {
     }
 }
 
+/// Deletes the staged files of writes that were killed before their first step.
 pub(super) async fn delete_abandoned_staging(folder: &Folder) -> Result<()> {
     let staging = folder.child(&WriteLog::staging_prefix(""));
     let cutoff = (Utc::now() - STAGING_LIFE).timestamp_micros();
     let pages = staging.list_all(ListRequest::default()).await?;
-    let has_stopped = |key: &str| Some(!staging.child(key.split_once('/')?.0).is_locked()?);
-    let abandoned = pages.iter().flat_map(|page| {
-        let is_abandoned =
-            |row: &usize| has_stopped(page.key(*row)).unwrap_or(page.modified(*row) < cutoff);
-        (0..page.len())
-            .filter(is_abandoned)
-            .map(|row| page.key(row).to_owned())
-    });
-    staging.delete(abandoned.collect()).await
+    let mut abandoned = Vec::new();
+    for page in &pages {
+        for (row, key) in page.keys().enumerate() {
+            let is_locked = key
+                .split_once('/')
+                .and_then(|(write, _)| staging.child(write).is_locked());
+            let is_abandoned = match is_locked {
+                Some(is_locked) => !is_locked,
+                None => page.modified(row) < cutoff,
+            };
+            if is_abandoned {
+                abandoned.push(key.to_owned());
+            }
+        }
+    }
+    staging.delete(abandoned).await
 }

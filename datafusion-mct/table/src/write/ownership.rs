@@ -11,6 +11,7 @@ use mct_storage::{FileList, FileRef, ListRequest, Location, Overlap};
 
 use crate::dataset::Dataset;
 
+/// How many files have their first bytes read at once.
 const CONCURRENT_READS: usize = 256;
 
 /// Refuses to reach through a symbolic link.
@@ -22,10 +23,10 @@ pub(super) fn check_stays_inside<'k>(
     let folders: HashSet<&str> = keys
         .filter_map(|key| key.rfind('/').map(|slash| &key[..=slash]))
         .collect();
-    if let Some(link) = folders
+    let link = folders
         .into_iter()
-        .find_map(|folder| table.link_above(folder))
-    {
+        .find_map(|folder| table.link_above(folder));
+    if let Some(link) = link {
         bail!(
             Invalid,
             "{} is a symbolic link, and a write doesn't reach outside its table. Nothing changed",
@@ -35,17 +36,16 @@ pub(super) fn check_stays_inside<'k>(
     Ok(())
 }
 
-/// Refuses to delete another table's files, files of another kind, and keys that can't be named in a request.
+/// Refuses to delete another table's files, files of another kind, and keys that can't be named in
+/// a request.
 pub(super) async fn check_may_delete(dataset: &Dataset, files: &[FileList]) -> Result<()> {
     let folder = dataset.folder()?;
-    if let Some(key) = files
-        .iter()
-        .flat_map(FileList::keys)
-        .find(|key| !folder.is_addressable(key))
-    {
+    let mut keys = files.iter().flat_map(FileList::keys);
+    if let Some(key) = keys.find(|key| !folder.is_addressable(key)) {
         bail!(
             BadData,
-            "{} can't be deleted: it has an empty, `.` or `..` segment or a control character. Nothing changed",
+            "{} can't be deleted: it has an empty, `.` or `..` segment or a control character. \
+             Nothing changed",
             dataset.location.file(key)
         );
     }
@@ -60,19 +60,20 @@ pub(super) async fn check_may_delete(dataset: &Dataset, files: &[FileList]) -> R
 pub async fn check_may_drop(dataset: &Dataset) -> Result<()> {
     let mut pages = dataset.folder()?.list(ListRequest::default());
     while let Some(page) = pages.try_next().await? {
-        let is_shown = |key: &str| {
+        let is_visible = |key: &str| {
             key.split('/')
                 .all(|segment| dataset.layout.may_enter(segment))
         };
         let has_data = page
             .keys()
             .zip(page.sizes())
-            .map(|(key, &size)| Some(size > 0 && is_shown(key)));
+            .map(|(key, &size)| Some(size > 0 && is_visible(key)));
         check_kinds(dataset, &[page.filter(&has_data.collect())?]).await?;
     }
     Ok(())
 }
 
+/// Refuses to delete a file that another table of the catalog reads as its own.
 async fn check_other_tables(dataset: &Dataset, files: &[FileList]) -> Result<()> {
     let Some(owner) = &dataset.owner else {
         return Ok(());
@@ -99,8 +100,8 @@ async fn check_other_tables(dataset: &Dataset, files: &[FileList]) -> Result<()>
         if let Some(key) = files.iter().flat_map(FileList::keys).find(is_theirs) {
             bail!(
                 Invalid,
-                "the overwrite would delete {}, which is a file of the table {name}. Nothing changed. \
-                 Give the tables separate locations, or write through {name}",
+                "the overwrite would delete {}, which is a file of the table {name}. Nothing \
+                 changed. Give the tables separate locations, or write through {name}",
                 dataset.location.file(key)
             );
         }
@@ -131,8 +132,8 @@ async fn check_kinds(dataset: &Dataset, files: &[FileList]) -> Result<()> {
         if !is_own {
             bail!(
                 Invalid,
-                "the statement would delete {}, which is not {} as the files of {} are. Nothing changed. \
-                 Move or delete the file first",
+                "the statement would delete {}, which is not {} as the files of {} are. Nothing \
+                 changed. Move or delete the file first",
                 dataset.location.file(&file.key),
                 dataset.definition.stored_as.name().to_uppercase(),
                 dataset.name
