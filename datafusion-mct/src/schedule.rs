@@ -6,21 +6,27 @@ use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
 use datafusion::common::runtime::{JoinSet, SpawnedTask};
+use datafusion::execution::TaskContext;
 use datafusion::prelude::SessionContext;
-use mct_common::error::Result;
+use mct_common::error::{Error, Result};
 use mct_common::name::TableName;
 use mct_table::dataset::Dataset;
 use mct_table::provider::{Attendance, attend};
 use tokio::sync::oneshot;
+use tokio::time::Instant;
 
 use crate::warehouse::{Entry, Warehouse};
 
+/// How often the clock is checked for work that has become due.
 const TICK: Duration = Duration::from_millis(250);
 /// How often the catalog is read, for new and changed tables.
-const DISCOVERY: Duration = Duration::from_secs(2);
-const MAX_AT_ONCE: usize = 4;
+const DISCOVERY_INTERVAL: Duration = Duration::from_secs(2);
+/// A catalog that is slow to read is read again only after this many times as long as that took.
+const DISCOVERY_BACKOFF: u32 = 20;
+/// How many tables are worked on at once.
+const MAX_CONCURRENT_TABLES: usize = 4;
 /// How soon a table is looked at again after an error.
-const RECHECK: TimeDelta = TimeDelta::seconds(10);
+const RETRY_DELAY: TimeDelta = TimeDelta::seconds(10);
 
 /// A running scheduler, from [`Mct::start_scheduler`](crate::Mct::start_scheduler).
 ///
@@ -48,16 +54,18 @@ impl Scheduler {
     }
 }
 
+/// What the scheduler knows of one entry of the catalog.
 struct Item {
     entry: Arc<Entry>,
     /// `None` for what has no schedule.
     dataset: Option<Arc<Dataset>>,
-    /// `None` while it is being worked on, or if it is never due again.
+    /// When to look at it next. `None` while it is being worked on, or if it is never due again.
     next: Option<DateTime<Utc>>,
     /// The refresh after which it was last compacted.
-    compacted: Option<u64>,
+    compacted_after: Option<u64>,
 }
 
+/// The warehouse's tables with the times when they are due, and the work in progress.
 pub(crate) struct Agenda {
     warehouse: Arc<Warehouse>,
     session: SessionContext,
@@ -80,24 +88,32 @@ impl Agenda {
         self.discover().await?;
         self.start_due();
         while let Some(finished) = self.running.join_next().await {
-            self.items.remove(&finished?.0);
+            let (name, _) = finished?;
+            self.items.remove(&name);
             self.start_due();
         }
         Ok(())
     }
 
+    /// Starts work as it becomes due until it is stopped, and then waits for that work.
     async fn run(mut self, mut stopped: oneshot::Receiver<()>) {
-        let (mut next_discovery, mut last_error) = (tokio::time::Instant::now(), None);
+        let mut next_discovery = Instant::now();
+        let mut last_error = None;
         loop {
-            if next_discovery.elapsed() > Duration::ZERO {
-                let began = tokio::time::Instant::now();
+            if Instant::now() > next_discovery {
+                let began = Instant::now();
                 let error = self.discover().await.err().map(|error| error.to_string());
-                if let Some(error) = error.as_ref().filter(|_| error != last_error) {
+                // The same error is reported only once in a row.
+                if error != last_error
+                    && let Some(error) = &error
+                {
                     self.warehouse.env.host.notice(format!(
                         "The scheduler can't read the catalog, and will keep trying: {error}"
                     ));
                 }
-                (next_discovery, last_error) = (began + DISCOVERY.max(20 * began.elapsed()), error);
+                last_error = error;
+                next_discovery =
+                    began + DISCOVERY_INTERVAL.max(DISCOVERY_BACKOFF * began.elapsed());
             }
             self.start_due();
             tokio::select! {
@@ -105,7 +121,7 @@ impl Agenda {
                 Some(Ok((name, attended))) = self.running.join_next() => {
                     if let Some(item) = self.items.get_mut(&name) {
                         item.next = item.next.or(attended.next);
-                        item.compacted = attended.compacted_after;
+                        item.compacted_after = attended.compacted_after;
                     }
                 }
                 () = tokio::time::sleep(TICK) => {}
@@ -114,40 +130,38 @@ impl Agenda {
         while self.running.join_next().await.is_some() {}
     }
 
+    /// Reads the catalog. An entry that has not changed keeps its item.
     async fn discover(&mut self) -> Result<()> {
         let all = self.warehouse.all().await?;
         let mut known = std::mem::take(&mut self.items);
         for (name, entry) in all {
             let Ok(entry) = entry else { continue };
-            let item = known
-                .remove(&name)
-                .filter(|item| Arc::ptr_eq(&item.entry, &entry))
-                .unwrap_or_else(|| {
-                    let dataset = if let Entry::Table(table) = &*entry {
-                        self.warehouse.dataset(name.clone(), table.clone()).ok()
-                    } else {
-                        None
-                    };
-                    let has_work = |dataset: &Arc<Dataset>| {
-                        dataset.next_refresh(None).is_some()
-                            || dataset
-                                .cache
-                                .as_ref()
-                                .is_some_and(|cache| cache.options.compaction)
-                    };
-                    Item {
-                        entry,
-                        dataset: dataset.filter(has_work),
-                        next: Some(DateTime::<Utc>::MIN_UTC),
-                        compacted: None,
-                    }
-                });
+            let item = match known.remove(&name) {
+                Some(item) if Arc::ptr_eq(&item.entry, &entry) => item,
+                _ => Item {
+                    dataset: self.scheduled_table(&name, &entry),
+                    entry,
+                    next: Some(DateTime::<Utc>::MIN_UTC),
+                    compacted_after: None,
+                },
+            };
             self.items.insert(name, item);
         }
         Ok(())
     }
 
-    /// The longest overdue go first.
+    /// The entry's table, if it has a refresh schedule or asks for compaction.
+    fn scheduled_table(&self, name: &TableName, entry: &Entry) -> Option<Arc<Dataset>> {
+        let Entry::Table(table) = entry else {
+            return None;
+        };
+        let dataset = self.warehouse.dataset(name.clone(), table.clone()).ok()?;
+        let has_work =
+            dataset.next_refresh(None).is_some() || dataset.cache.as_ref()?.options.compaction;
+        has_work.then_some(dataset)
+    }
+
+    /// Starts work on as many due tables as there is room for. The longest overdue go first.
     fn start_due(&mut self) {
         let now = self.warehouse.env.host.now();
         let mut due: Vec<_> = self
@@ -156,31 +170,38 @@ impl Agenda {
             .filter(|(_, item)| item.dataset.is_some() && item.next.is_some_and(|next| next <= now))
             .collect();
         due.sort_by_key(|(_, item)| item.next);
-        for (name, item) in due.into_iter().take(MAX_AT_ONCE - self.running.len()) {
-            let (Some(dataset), compacted, context) = (
-                item.dataset.clone(),
-                item.compacted,
-                self.session.task_ctx(),
-            ) else {
+        let room = MAX_CONCURRENT_TABLES - self.running.len();
+        for (name, item) in due.into_iter().take(room) {
+            let Some(dataset) = item.dataset.clone() else {
                 continue;
             };
             item.next = None;
             let name = name.clone();
-            self.running.spawn(async move {
-                // As a task of its own, even a panic is an error to try again after.
-                let attending =
-                    SpawnedTask::spawn(attend(Arc::clone(&dataset), compacted, context));
-                let outcome = async { attending.await? }.await.unwrap_or_else(|error| {
-                    dataset.host().notice(format!(
-                        "Scheduled work failed, and will be tried again: {error}"
-                    ));
-                    Attendance {
-                        next: Some(dataset.host().now() + RECHECK),
-                        compacted_after: compacted,
-                    }
-                });
-                (name, outcome)
-            });
+            let work = attend_or_retry(dataset, item.compacted_after, self.session.task_ctx());
+            self.running.spawn(async move { (name, work.await) });
         }
+    }
+}
+
+/// Does a table's due work. A failure becomes a notice, and a time to try again.
+async fn attend_or_retry(
+    dataset: Arc<Dataset>,
+    compacted_after: Option<u64>,
+    context: Arc<TaskContext>,
+) -> Attendance {
+    // As a task of its own, even a panic is an error to try again after.
+    let task = SpawnedTask::spawn(attend(Arc::clone(&dataset), compacted_after, context));
+    let error = match task.await {
+        Ok(Ok(attendance)) => return attendance,
+        Ok(Err(error)) => error,
+        Err(panicked) => Error::from(panicked),
+    };
+    let host = dataset.host();
+    host.notice(format!(
+        "Scheduled work failed, and will be tried again: {error}"
+    ));
+    Attendance {
+        next: Some(host.now() + RETRY_DELAY),
+        compacted_after,
     }
 }

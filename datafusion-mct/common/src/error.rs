@@ -43,6 +43,7 @@ pub enum ErrorKind {
 #[derive(Clone)]
 pub struct Error(Box<Details>);
 
+/// Boxed, so that a `Result` stays small.
 #[derive(Clone)]
 struct Details {
     kind: ErrorKind,
@@ -99,6 +100,7 @@ impl Error {
         Self::new(kind, cause.to_string()).caused_by(cause)
     }
 
+    /// Keeps `cause` as the source, and leaves the message as it is.
     #[doc(hidden)]
     pub fn caused_by(mut self, cause: impl StdError + Send + Sync + 'static) -> Self {
         self.0.source = Some(Arc::new(cause));
@@ -125,12 +127,14 @@ impl Error {
         self
     }
 
+    /// Drops a position that is in other text than the script's.
     #[doc(hidden)]
     pub fn without_position(mut self) -> Self {
         self.0.position = None;
         self
     }
 
+    /// Sets the line and column in the script.
     #[doc(hidden)]
     pub fn at(mut self, position: (usize, usize)) -> Self {
         self.0.position = Some(position);
@@ -146,18 +150,16 @@ impl fmt::Display for Error {
 
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let source = self
+            .0
+            .source
+            .as_ref()
+            .map(|source| redact(&source.to_string()).into_owned());
         f.debug_struct("Error")
             .field("kind", &self.0.kind)
             .field("message", &self.to_string())
             .field("position", &self.0.position)
-            .field(
-                "source",
-                &self
-                    .0
-                    .source
-                    .as_ref()
-                    .map(|source| redact(&source.to_string()).into_owned()),
-            )
+            .field("source", &source)
             .finish()
     }
 }
@@ -176,6 +178,7 @@ impl From<Error> for DataFusionError {
 
 impl From<DataFusionError> for Error {
     fn from(error: DataFusionError) -> Self {
+        // An error of ours that has passed through DataFusion comes back out as it was.
         let mut chain = std::iter::successors(Some(&error as &dyn StdError), |&e| e.source());
         if let Some(ours) = chain.find_map(|e| e.downcast_ref::<Self>()) {
             return ours.clone();
@@ -194,8 +197,9 @@ impl From<DataFusionError> for Error {
             _ => (ErrorKind::Invalid, root.message().into()),
         };
         let mut converted = Self::new(kind, message);
-        converted.0.position = (error.diagnostic().and_then(|diagnostic| diagnostic.span))
-            .map(|span| (span.start.line as usize, span.start.column as usize));
+        let span = error.diagnostic().and_then(|diagnostic| diagnostic.span);
+        converted.0.position =
+            span.map(|span| (span.start.line as usize, span.start.column as usize));
         converted.caused_by(error)
     }
 }
@@ -206,17 +210,19 @@ impl From<ParserError> for Error {
             ParserError::TokenizerError(text) | ParserError::ParserError(text) => text,
             ParserError::RecursionLimitExceeded => "the statement is nested too deeply",
         };
-        // The parser gives positions only inside its message.
-        let located = text.rsplit_once(" at Line: ").and_then(|(message, place)| {
-            let (line, column) = place.split_once(", Column: ")?;
-            Some((message, (line.parse().ok()?, column.parse().ok()?)))
-        });
-        let converted = match located {
+        let converted = match split_position(text) {
             Some((message, position)) => error!(Invalid, "{message}").at(position),
             None => error!(Invalid, "{text}"),
         };
         converted.caused_by(error)
     }
+}
+
+/// Splits the line and column off the end of a parser's message, the only place that has them.
+fn split_position(text: &str) -> Option<(&str, (usize, usize))> {
+    let (message, place) = text.rsplit_once(" at Line: ")?;
+    let (line, column) = place.split_once(", Column: ")?;
+    Some((message, (line.parse().ok()?, column.parse().ok()?)))
 }
 
 impl From<std::io::Error> for Error {
@@ -264,11 +270,11 @@ pub fn quoted(value: impl AsRef<[u8]>) -> String {
             text.push(c);
         }
     }
-    text + if value.len() > SHOWN_BYTES {
-        "…'"
-    } else {
-        "'"
+    if value.len() > SHOWN_BYTES {
+        text.push('…');
     }
+    text.push('\'');
+    text
 }
 
 /// The candidate that `word` most likely misspells.

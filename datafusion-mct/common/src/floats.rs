@@ -1,6 +1,7 @@
 //! SQL's order of floats: every NaN is one value, above all others, and the two zeros are equal.
 //!
-//! Arrow compares bits, which gives that order once each NaN is the positive one and each zero is 0.0.
+//! Arrow compares bits, which gives that order once each NaN is the positive one and each zero is
+//! 0.0.
 
 use std::sync::Arc;
 
@@ -11,7 +12,9 @@ use datafusion::common::Result;
 /// The name of the SQL function that applies [`comparable`].
 pub const COMPARABLE: &str = "mct_comparable";
 
+/// `f32` or `f64`.
 pub trait Float: Copy {
+    /// The one NaN for any NaN, and 0.0 for either zero.
     fn comparable(self) -> Self;
 }
 
@@ -28,6 +31,7 @@ impl Float for f64 {
     }
 }
 
+/// Whether a type holds floats, at any depth.
 pub fn has_floats(data_type: &DataType) -> bool {
     match data_type {
         DataType::Float32 | DataType::Float64 => true,
@@ -47,11 +51,10 @@ pub fn comparable(values: &ArrayRef) -> Result<ArrayRef> {
         DataType::Float64 => of_primitive(values.as_primitive::<Float64Type>()),
         nested if has_floats(nested) => {
             let data = values.to_data();
-            let children = data
-                .child_data()
-                .iter()
-                .map(|child| Ok(comparable(&make_array(child.clone()))?.to_data()));
-            let children = children.collect::<Result<_>>()?;
+            let mut children = Vec::new();
+            for child in data.child_data() {
+                children.push(comparable(&make_array(child.clone()))?.to_data());
+            }
             make_array(data.into_builder().child_data(children).build()?)
         }
         _ => Arc::clone(values),

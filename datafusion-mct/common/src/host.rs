@@ -1,10 +1,13 @@
-//! What the application lends to the library: the time, and an ear for notices and progress.
+//! What the application provides to the library: a clock, and a listener for notices and progress.
 
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
+
+/// A task whose total is known sends about this many events, however often it advances.
+const PROGRESS_STEPS: u64 = 1000;
 
 /// The source of the time for schedules, snapshots and retention.
 ///
@@ -42,8 +45,10 @@ pub enum Event {
     },
 }
 
+/// Receives events, from any thread.
 pub type Listener = Arc<dyn Fn(Event) + Send + Sync>;
 
+/// The application's clock and listener. By default, the system's time and `tracing`.
 #[derive(Clone)]
 pub struct Host {
     pub clock: Arc<dyn Clock>,
@@ -75,10 +80,12 @@ impl Host {
         self.clock.now()
     }
 
+    /// Sends a remark that doesn't stop the statement.
     pub fn notice(&self, notice: impl Into<String>) {
         (self.listener)(Event::Notice(notice.into()));
     }
 
+    /// Begins a task. `total` is how many files it is expected to handle.
     pub fn progress(&self, task: String, total: Option<u64>) -> Progress {
         Progress {
             listener: Arc::clone(&self.listener),
@@ -98,11 +105,15 @@ pub struct Progress {
 }
 
 impl Progress {
+    /// Counts this many more files as handled.
     pub fn advance(&self, files: usize) {
         let before = self.done.fetch_add(files as u64, Ordering::Relaxed);
         let done = before + files as u64;
-        let step = self.total.map_or(1, |total| (total / 1000).max(1));
+        let step = self
+            .total
+            .map_or(1, |total| (total / PROGRESS_STEPS).max(1));
         if done / step != before / step {
+            // The total may be an estimate, which the work can pass.
             let total = self.total.map(|total| total.max(done));
             (self.listener)(Event::Progress {
                 task: Arc::clone(&self.task),
@@ -124,11 +135,18 @@ impl Drop for Progress {
 }
 
 /// A length of time in its largest two units, such as `3h 20m`.
-pub fn human_duration(duration: chrono::TimeDelta) -> String {
-    match duration.num_seconds().max(0) {
-        seconds @ ..60 => format!("{seconds}s"),
-        seconds @ ..3600 => format!("{}m {}s", seconds / 60, seconds % 60),
-        seconds @ ..86400 => format!("{}h {}m", seconds / 3600, seconds / 60 % 60),
-        seconds => format!("{}d {}h", seconds / 86400, seconds / 3600 % 24),
+pub fn human_duration(duration: TimeDelta) -> String {
+    let seconds = duration.num_seconds().max(0);
+    let minutes = seconds / 60;
+    let hours = minutes / 60;
+    let days = hours / 24;
+    if days > 0 {
+        format!("{days}d {}h", hours % 24)
+    } else if hours > 0 {
+        format!("{hours}h {}m", minutes % 60)
+    } else if minutes > 0 {
+        format!("{minutes}m {}s", seconds % 60)
+    } else {
+        format!("{seconds}s")
     }
 }

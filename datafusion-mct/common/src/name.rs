@@ -1,4 +1,4 @@
-//! Three-part names.
+//! Names of the form `project.schema.table`. A project is what DataFusion calls a catalog.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -7,12 +7,14 @@ use datafusion::common::TableReference;
 use datafusion::config::CatalogOptions;
 use serde::{Deserialize, Serialize};
 
+/// A schema's full name. It is a stored form.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct SchemaName {
     pub project: String,
     pub schema: String,
 }
 
+/// The full name of a table or a view. It is a stored form.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct TableName {
     #[serde(flatten)]
@@ -34,10 +36,12 @@ impl SchemaName {
         }
     }
 
+    /// The schema in which unqualified names are looked up.
     pub fn current(current: &CatalogOptions) -> Self {
         Self::resolve(None, &current.default_schema, current)
     }
 
+    /// A table of this schema. Tables' names are kept in lower case.
     pub fn table(&self, table: &str) -> TableName {
         TableName {
             schema: self.clone(),
@@ -47,6 +51,7 @@ impl SchemaName {
 }
 
 impl TableName {
+    /// Fills in the current project and schema, where the reference leaves them out.
     pub fn resolve(reference: &TableReference, current: &CatalogOptions) -> Self {
         let schema = reference.schema().unwrap_or(&current.default_schema);
         SchemaName::resolve(reference.catalog(), schema, current).table(reference.table())
@@ -60,12 +65,9 @@ impl TableName {
 
 impl fmt::Display for SchemaName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{}.{}",
-            quote_identifier(&self.project),
-            quote_identifier(&self.schema)
-        )
+        let project = quote_identifier(&self.project);
+        let schema = quote_identifier(&self.schema);
+        write!(f, "{project}.{schema}")
     }
 }
 
@@ -77,9 +79,9 @@ impl fmt::Display for TableName {
 
 /// The name as a statement must spell it.
 pub fn quote_identifier(name: &str) -> Cow<'_, str> {
-    let plain = name.starts_with(|c: char| !c.is_ascii_digit())
+    let is_plain = name.starts_with(|c: char| !c.is_ascii_digit())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    if plain {
+    if is_plain {
         name.into()
     } else {
         format!("`{}`", name.replace('`', "``")).into()

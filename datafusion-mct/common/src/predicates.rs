@@ -14,25 +14,24 @@ use crate::floats::{comparable, has_floats};
 
 /// The rows for which a predicate on their columns is true. `None` if it fails.
 pub fn true_rows(predicate: &Arc<dyn PhysicalExpr>, rows: &RecordBatch) -> Option<BooleanBuffer> {
-    let outcome = predicate
-        .evaluate(&comparable_rows(rows, predicate).ok()?)
-        .ok()?
-        .into_array(rows.num_rows())
-        .ok()?;
+    let rows = comparable_rows(rows, predicate).ok()?;
+    let outcome = predicate.evaluate(&rows).ok()?;
+    let outcome = outcome.into_array(rows.num_rows()).ok()?;
     let (values, nulls) = outcome.as_boolean_opt()?.clone().into_parts();
-    Some(nulls.map_or_else(|| values.clone(), |nulls| &values & nulls.inner()))
+    Some(match nulls {
+        Some(nulls) => &values & nulls.inner(),
+        None => values,
+    })
 }
 
-/// The rows, with the floats that a predicate tests made comparable. A scan's predicates test its columns as they are.
+/// The rows, with the floats that a predicate tests made comparable. A scan's predicates test its
+/// columns as they are.
 pub fn comparable_rows(
     rows: &RecordBatch,
     predicate: &Arc<dyn PhysicalExpr>,
 ) -> Result<RecordBatch> {
-    if !rows
-        .columns()
-        .iter()
-        .any(|column| has_floats(column.data_type()))
-    {
+    let mut types = rows.columns().iter().map(|column| column.data_type());
+    if !types.any(has_floats) {
         return Ok(rows.clone());
     }
     let mut columns = rows.columns().to_vec();
@@ -44,17 +43,16 @@ pub fn comparable_rows(
 
 /// Whether a filter has one value for a row, whenever and wherever it is evaluated.
 pub fn is_pushable(filter: &Expr) -> bool {
-    let reaches_out = |expr: &Expr| {
-        use Expr as E;
+    let needs_more_than_the_row = |expr: &Expr| {
         Ok(matches!(
             expr,
-            E::ScalarSubquery(_)
-                | E::InSubquery(_)
-                | E::Exists(_)
-                | E::SetComparison(_)
-                | E::OuterReferenceColumn(..)
-                | E::Placeholder(_)
+            Expr::ScalarSubquery(_)
+                | Expr::InSubquery(_)
+                | Expr::Exists(_)
+                | Expr::SetComparison(_)
+                | Expr::OuterReferenceColumn(..)
+                | Expr::Placeholder(_)
         ))
     };
-    !filter.is_volatile() && !filter.exists(reaches_out).unwrap_or(true)
+    !filter.is_volatile() && !filter.exists(needs_more_than_the_row).unwrap_or(true)
 }

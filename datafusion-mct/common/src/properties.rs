@@ -9,6 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use crate::error::{Result, bail, nearest, quoted};
 use crate::secrets::{self, REDACTED, is_secret};
 
+/// The names of the properties that several modules read.
 pub mod keys {
     pub const CACHE_MODE: &str = "metadata.cache.mode";
     pub const STALENESS: &str = "metadata.staleness.seconds";
@@ -31,6 +32,9 @@ pub mod keys {
 
 /// The prefixes under which every key must be one that we know.
 const CLOSED_PREFIXES: [&str; 3] = ["metadata.", "mct.", "odps.text.option."];
+
+/// The prefixes of the keys that only a cached table may have.
+const CACHE_PREFIXES: [&str; 3] = ["metadata.", "mct.upkeep.", "mct.compaction."];
 
 /// The table and SerDe properties that have an effect, for editors and prompts to complete.
 pub const PROPERTIES: &[&str] = &[
@@ -98,6 +102,7 @@ impl Properties {
         keys.iter().find_map(|&key| Some((key, self.get(key)?)))
     }
 
+    /// Sets a property, in place of any whose key differs only in case.
     pub fn set(&mut self, key: impl Into<String>, value: impl Into<String>) {
         let key = key.into();
         self.remove(&key);
@@ -108,24 +113,18 @@ impl Properties {
         self.0.retain(|known, _| !known.eq_ignore_ascii_case(key));
     }
 
+    /// Sets all of the other's properties.
     pub fn extend(&mut self, other: &Self) {
-        other.iter().for_each(|(key, value)| self.set(key, value));
+        for (key, value) in other.iter() {
+            self.set(key, value);
+        }
     }
 
     /// All but those that only a cached table may have.
     pub fn without_cache_settings(&self) -> Self {
-        let is_of_cache = |key: &str| {
-            ["metadata.", "mct.upkeep.", "mct.compaction."]
-                .iter()
-                .any(|prefix| key.to_lowercase().starts_with(prefix))
-        };
-        Self(
-            self.0
-                .clone()
-                .into_iter()
-                .filter(|(key, _)| !is_of_cache(key))
-                .collect(),
-        )
+        let mut others = self.0.clone();
+        others.retain(|key, _| !has_prefix(&key.to_lowercase(), &CACHE_PREFIXES));
+        Self(others)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
@@ -138,30 +137,30 @@ impl Properties {
         self.0.is_empty()
     }
 
+    /// The choice that the first present key names, in any case. Any other value is an error.
     pub fn choice<T: Copy>(&self, keys: &[&str], choices: &[(&str, T)]) -> Result<Option<T>> {
         let Some((key, value)) = self.first(keys) else {
             return Ok(None);
         };
-        match choices
-            .iter()
-            .find(|(name, _)| name.eq_ignore_ascii_case(value.trim()))
-        {
-            Some((_, choice)) => Ok(Some(*choice)),
-            None => {
-                let names = choices.iter().map(|(name, _)| name).join(", ");
-                bail!(
-                    Invalid,
-                    "'{key}' must be one of {names}, not {}",
-                    quoted(value)
-                )
+        for (name, choice) in choices {
+            if name.eq_ignore_ascii_case(value.trim()) {
+                return Ok(Some(*choice));
             }
         }
+        let names = choices.iter().map(|(name, _)| name).join(", ");
+        bail!(
+            Invalid,
+            "'{key}' must be one of {names}, not {}",
+            quoted(value)
+        )
     }
 
+    /// A property that must be `true` or `false`.
     pub fn flag(&self, key: &str) -> Result<Option<bool>> {
         self.choice(&[key], &[("true", true), ("false", false)])
     }
 
+    /// The value of the first present key, which must be a whole number in `range`.
     pub fn number(&self, keys: &[&str], range: RangeInclusive<u64>) -> Result<Option<u64>> {
         let Some((key, value)) = self.first(keys) else {
             return Ok(None);
@@ -183,11 +182,7 @@ impl Properties {
     pub fn check_keys(&self) -> Result<()> {
         for (key, value) in self.iter() {
             let lower = key.to_lowercase();
-            if CLOSED_PREFIXES
-                .iter()
-                .any(|prefix| lower.starts_with(prefix))
-                && !PROPERTIES.contains(&lower.as_str())
-            {
+            if has_prefix(&lower, &CLOSED_PREFIXES) && !PROPERTIES.contains(&lower.as_str()) {
                 let suggestion = nearest(&lower, PROPERTIES.iter().copied()).unwrap_or_default();
                 bail!(
                     Invalid,
@@ -203,24 +198,29 @@ impl Properties {
     }
 }
 
-/// A property that has an effect is never taken for one, since hiding its value would change rows.
-fn holds_credential(key: &str, value: &str) -> bool {
-    !PROPERTIES
-        .iter()
-        .any(|known| known.eq_ignore_ascii_case(key))
-        && is_secret(key, value)
+fn has_prefix(key: &str, prefixes: &[&str]) -> bool {
+    prefixes.iter().any(|prefix| key.starts_with(prefix))
 }
 
-/// Reads stored properties, less the credentials that an earlier release let through. Their keys stay, to be unset.
+/// Whether a property looks like a secret. One that has an effect never counts, since hiding its
+/// value would change rows.
+fn holds_credential(key: &str, value: &str) -> bool {
+    let has_effect = PROPERTIES
+        .iter()
+        .any(|known| known.eq_ignore_ascii_case(key));
+    !has_effect && is_secret(key, value)
+}
+
+/// Reads stored properties, less the credentials that an earlier release let through. Their keys
+/// stay, to be unset.
 fn without_credentials<'de, D: Deserializer<'de>>(
     stored: D,
 ) -> Result<BTreeMap<String, String>, D::Error> {
     let mut properties = BTreeMap::<String, String>::deserialize(stored)?;
-    for (_, value) in properties
-        .iter_mut()
-        .filter(|(key, value)| holds_credential(key, value))
-    {
-        *value = REDACTED.into();
+    for (key, value) in &mut properties {
+        if holds_credential(key, value) {
+            *value = REDACTED.into();
+        }
     }
     Ok(properties)
 }

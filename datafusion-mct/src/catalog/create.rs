@@ -1,5 +1,6 @@
 //! Checks, completes and stores definitions, and changes them.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use datafusion::logical_expr::CreateExternalTable;
@@ -20,8 +21,11 @@ use mct_table::provider::infer_from_sample;
 use super::Catalog;
 use crate::warehouse::Entry;
 
+/// The option of `STORED AS MCT` that names the files' format.
+const FORMAT_OPTION: &str = "mct.format";
+
 impl Catalog {
-    /// Returns `None` if the name is taken and that is allowed.
+    /// Completes and stores a definition. Returns `None` if the name is taken and that is allowed.
     pub async fn create_table(
         self: &Arc<Self>,
         name: &TableName,
@@ -32,21 +36,17 @@ impl Catalog {
             return Ok(None);
         }
         let dataset = self.complete(name, definition).await?;
-        Ok(self
-            .store_table(name, &dataset, if_not_exists)
-            .await?
-            .then_some(dataset))
+        let is_stored = self.store_table(name, &dataset, if_not_exists).await?;
+        Ok(is_stored.then_some(dataset))
     }
 
+    /// Whether no table or view has the name. One that does is an error, unless `if_not_exists`.
     pub async fn is_free(self: &Arc<Self>, name: &TableName, if_not_exists: bool) -> Result<bool> {
         let schema = self.schema(&name.schema).await?;
         let is_hosts =
             schema.shadows(&name.table) && !schema.temporary.lock().contains_key(&name.table);
-        taken_or_free(
-            name,
-            is_hosts || self.warehouse.find(name).await?.is_some(),
-            if_not_exists,
-        )
+        let is_taken = is_hosts || self.warehouse.find(name).await?.is_some();
+        check_free(name, is_taken, if_not_exists)
     }
 
     /// Checks a new table's definition against its location, and infers what it leaves out.
@@ -60,58 +60,74 @@ impl Catalog {
         if !table.columns.is_empty() || table.location.is_none() {
             table.check()?;
         }
-        if let Some(written) = &table.location {
-            let (location, warehouse) = (Location::parse(written)?, self.warehouse.location());
-            if location.path_to(warehouse).is_some() || warehouse.path_to(&location).is_some() {
-                bail!(
-                    Invalid,
-                    "the location {location} contains the warehouse {warehouse} or lies inside it. Choose another for one of them"
-                );
-            }
-            let folder = self.warehouse.env.stores.open(&location)?;
-            let sample = check_location(&folder, &table.layout()?).await?;
-            if sample.is_empty() && written.contains('*') {
-                bail!(
-                    Invalid,
-                    "the location {} has a wildcard. Give a folder: all that is below it is read",
-                    quoted(written)
-                );
-            }
-            if table.columns.is_empty() {
-                table.columns = infer_from_sample(&table, &folder, &sample).await?;
-                if table.partition_columns.is_empty() {
-                    table.partition_columns = infer_partitions(&sample);
-                }
-                table.columns.retain(|column| {
-                    !table
-                        .partition_columns
-                        .iter()
-                        .any(|key| key.name == column.name)
-                });
-                table.check()?;
-            }
-            table.location = Some(location.to_string());
+        if let Some(written) = table.location.clone() {
+            self.complete_external(&mut table, &written).await?;
         } else if table.cache_options()?.is_some() {
             bail!(
                 Invalid,
-                "only an external table can be cached, because a cached table is read-only. Write CREATE EXTERNAL TABLE with a LOCATION"
+                "only an external table can be cached, because a cached table is read-only. Write \
+                 CREATE EXTERNAL TABLE with a LOCATION"
             );
         }
         table.has_folder = table.location.is_none();
+        self.notice_ineffective_properties(&table);
+        self.warehouse.dataset(name.clone(), table)
+    }
+
+    /// Checks the location as it was `written`, and stores it in its full form.
+    async fn complete_external(&self, table: &mut TableDefinition, written: &str) -> Result<()> {
+        let location = Location::parse(written)?;
+        let warehouse = self.warehouse.location();
+        if location.path_to(warehouse).is_some() || warehouse.path_to(&location).is_some() {
+            bail!(
+                Invalid,
+                "the location {location} contains the warehouse {warehouse} or lies inside it. \
+                 Choose another for one of them"
+            );
+        }
+        let folder = self.warehouse.env.stores.open(&location)?;
+        let sample = check_location(&folder, &table.layout()?).await?;
+        if sample.is_empty() && written.contains('*') {
+            bail!(
+                Invalid,
+                "the location {} has a wildcard. Give a folder: all that is below it is read",
+                quoted(written)
+            );
+        }
+        if table.columns.is_empty() {
+            table.columns = infer_from_sample(table, &folder, &sample).await?;
+            if table.partition_columns.is_empty() {
+                table.partition_columns = infer_partitions(&sample);
+            }
+            // Files may hold a partition key as a column too. The folder's value is the one read.
+            let keys = &table.partition_columns;
+            table
+                .columns
+                .retain(|column| keys.iter().all(|key| key.name != column.name));
+            table.check()?;
+        }
+        table.location = Some(location.to_string());
+        Ok(())
+    }
+
+    /// Tells the user of properties that are kept, but do nothing.
+    fn notice_ineffective_properties(&self, table: &TableDefinition) {
+        let host = &self.warehouse.env.host;
         for key in table.files().ignored_properties() {
-            self.warehouse.env.host.notice(format!(
+            host.notice(format!(
                 "'{key}' belongs to another SerDe, and has no effect here, as in Hive"
             ));
         }
         if table.all_properties().get(keys::ROLE_ARN).is_some() {
-            self.warehouse.env.host.notice(format!(
+            host.notice(format!(
                 "'{}' is kept, but grants nothing: credentials come from the environment",
                 keys::ROLE_ARN
             ));
         }
-        self.warehouse.dataset(name.clone(), table)
     }
 
+    /// Stores a completed table, with its folder or its cache. Returns false if the name is taken
+    /// and that is allowed.
     pub async fn store_table(
         self: &Arc<Self>,
         name: &TableName,
@@ -122,19 +138,15 @@ impl Catalog {
             self.warehouse.prepare().await?;
             WriteLog::new(&dataset.folder()?).prepare().await?;
         }
-        let stored = self
-            .store(
-                name,
-                Entry::Table(dataset.definition.clone()),
-                if_not_exists,
-            )
-            .await?;
+        let entry = Entry::Table(dataset.definition.clone());
+        let stored = self.store(name, entry, if_not_exists).await?;
         if stored {
             make_cache(dataset).await;
         }
         Ok(stored)
     }
 
+    /// Stores a table or a view. Returns false if the name is taken and that is allowed.
     pub async fn store(
         self: &Arc<Self>,
         name: &TableName,
@@ -144,12 +156,14 @@ impl Catalog {
         self.store_schema_of(name).await?;
         let created = self.warehouse.create(name, entry).await?;
         self.stored_schema(&name.schema).note(&name.table, true);
-        taken_or_free(name, !created, if_not_exists)
+        check_free(name, !created, if_not_exists)
     }
 
-    /// Other processes must know of a schema that only the application has made, or they'd miss its stored tables.
+    /// Other processes must know of a schema that only the application has made, or they'd miss its
+    /// stored tables.
     pub async fn store_schema_of(&self, name: &TableName) -> Result<()> {
-        if (name.schema.project.as_str(), name.schema.schema.as_str()) != ("datafusion", "public") {
+        let is_built_in = name.schema.project == "datafusion" && name.schema.schema == "public";
+        if !is_built_in {
             self.warehouse.set_schema_exists(&name.schema, true).await?;
             self.contents(&name.schema).set_stored(true);
         }
@@ -175,43 +189,45 @@ impl Catalog {
             change(&mut after)?;
             after.check()?;
             let was_cached = before.cache_options()?.is_some();
-            match (was_cached, after.cache_options()?.is_some()) {
-                (false, true) if after.location.is_none() => {
-                    bail!(
-                        Invalid,
-                        "only an external table can be cached, and {name} is not one"
-                    )
-                }
+            let is_cached = after.cache_options()?.is_some();
+            if is_cached && !was_cached && after.location.is_none() {
+                bail!(
+                    Invalid,
+                    "only an external table can be cached, and {name} is not one"
+                );
+            }
+            if was_cached && !is_cached {
                 // Under a new id, no process mistakes a later cache for the one that it remembers.
-                (true, false) => after.id = TableDefinition::new(after.stored_as).id,
-                _ => {}
+                after.id = TableDefinition::new(after.stored_as).id;
             }
-            if after == *before
-                || warehouse
-                    .replace(name, &found, Entry::Table(after.clone()))
-                    .await?
-            {
-                if after.id != before.id {
-                    warehouse.delete_contents(before).await?;
+            if after != *before {
+                let entry = Entry::Table(after.clone());
+                if !warehouse.replace(name, &found, entry).await? {
+                    continue;
                 }
-                let dataset = self.warehouse.dataset(name.clone(), after)?;
-                if !was_cached {
-                    make_cache(&dataset).await;
-                }
-                return Ok(dataset);
             }
+            if after.id != before.id {
+                warehouse.delete_contents(before).await?;
+            }
+            let dataset = warehouse.dataset(name.clone(), after)?;
+            if !was_cached {
+                make_cache(&dataset).await;
+            }
+            return Ok(dataset);
         }
     }
 }
 
-fn taken_or_free(name: &TableName, taken: bool, allowed: bool) -> Result<bool> {
-    if taken && !allowed {
+/// Returns whether the name is free. A taken one is an error, unless `if_not_exists`.
+fn check_free(name: &TableName, is_taken: bool, if_not_exists: bool) -> Result<bool> {
+    if is_taken && !if_not_exists {
         bail!(Invalid, "{name} already exists");
     }
-    Ok(!taken)
+    Ok(!is_taken)
 }
 
-/// The definition is the commit point. If this fails, the first refresh makes the cache.
+/// Makes a cached table's first snapshot. The definition is the commit point. If this fails, the
+/// first refresh makes the cache.
 async fn make_cache(dataset: &Dataset) {
     if let Some(cache) = &dataset.cache
         && let Err(error) = cache.manifest.create().await
@@ -225,50 +241,46 @@ async fn make_cache(dataset: &Dataset) {
 
 /// The `key=value` folders that all files of the sample start with.
 fn infer_partitions(sample: &[FileList]) -> Vec<Column> {
-    let segments = |key| {
-        let folders = str::rsplit_once(key, '/').map_or("", |(folders, _)| folders);
-        folders.split('/').map_while(split_segment).collect_vec()
-    };
     let paths = sample
         .iter()
         .flat_map(FileList::keys)
-        .map(segments)
+        .map(partition_folders)
         .collect_vec();
-    let names = |path: &Vec<(String, _)>| path.iter().map(|(name, _)| name.clone()).collect_vec();
-    // Partitions would leave out every file that lacks them, so they are inferred only from what all files have.
-    let common = paths.iter().map(names).reduce(|a, b| {
-        a.into_iter()
-            .zip(b)
-            .take_while(|(a, b)| a == b)
-            .map(|(a, _)| a)
-            .collect()
-    });
-    let column = |(depth, name): (usize, String)| {
-        Column::new(
-            &name,
-            infer_text_type(
-                paths
-                    .iter()
-                    .map(|path| &*path[depth].1)
-                    .filter(|value| *value != DEFAULT_PARTITION),
-            ),
-        )
+    let Some(first) = paths.first() else {
+        return Vec::new();
     };
-    common
-        .unwrap_or_default()
-        .into_iter()
-        .enumerate()
-        .map(column)
-        .collect()
+    let mut columns = Vec::new();
+    for (depth, (name, _)) in first.iter().enumerate() {
+        // A partition key would leave out every file that lacks it.
+        let is_common = paths
+            .iter()
+            .all(|path| path.get(depth).is_some_and(|(other, _)| other == name));
+        if !is_common {
+            break;
+        }
+        let values = paths
+            .iter()
+            .map(|path| &*path[depth].1)
+            .filter(|value| *value != DEFAULT_PARTITION);
+        columns.push(Column::new(name, infer_text_type(values)));
+    }
+    columns
+}
+
+/// The name and value of each `name=value` folder that a file's key starts with.
+fn partition_folders(key: &str) -> Vec<(String, Cow<'_, str>)> {
+    let folders = key.rsplit_once('/').map_or("", |(folders, _)| folders);
+    folders.split('/').map_while(split_segment).collect()
 }
 
 /// The definition that a `CREATE EXTERNAL TABLE .. STORED AS MCT` of DataFusion's own asks for.
 pub(crate) fn from_datafusion(command: &CreateExternalTable) -> Result<TableDefinition> {
-    const FORMAT: &str = "mct.format";
-    let (Some(format), [location]) = (command.options.get(FORMAT), &command.locations[..]) else {
+    let format = command.options.get(FORMAT_OPTION);
+    let (Some(format), [location]) = (format, &command.locations[..]) else {
         bail!(
             Invalid,
-            "STORED AS MCT needs one LOCATION, and the files' format: OPTIONS ('{FORMAT}' 'json')"
+            "STORED AS MCT needs one LOCATION, and the files' format: OPTIONS ('{FORMAT_OPTION}' \
+             'json')"
         );
     };
     if command.temporary
@@ -284,22 +296,17 @@ pub(crate) fn from_datafusion(command: &CreateExternalTable) -> Result<TableDefi
     }
     let mut table = TableDefinition::new(StoredAs::from_keyword(format)?);
     table.location = Some(location.clone());
-    table.properties = options_as_properties(
-        command
-            .options
-            .iter()
-            .filter(|(key, _)| *key != FORMAT)
-            .map(|(key, value)| (key.as_str(), value.as_str())),
-    )?;
-    table.columns = command
-        .schema
-        .fields()
+    let options = command
+        .options
         .iter()
-        .map(|field| Column::from_arrow(field))
-        .try_collect()?;
-    command
-        .table_partition_cols
-        .iter()
-        .try_for_each(|name| table.partition_by(&name.to_lowercase()))?;
+        .filter(|(key, _)| *key != FORMAT_OPTION)
+        .map(|(key, value)| (key.as_str(), value.as_str()));
+    table.properties = options_as_properties(options)?;
+    for field in command.schema.fields() {
+        table.columns.push(Column::from_arrow(field)?);
+    }
+    for name in &command.table_partition_cols {
+        table.partition_by(&name.to_lowercase())?;
+    }
     Ok(table)
 }

@@ -1,4 +1,4 @@
-//! `mct_files`, `mct_history` and `mct_tables`.
+//! The table functions `mct_files`, `mct_history` and `mct_tables`.
 
 use std::sync::Arc;
 
@@ -28,6 +28,7 @@ enum Function {
     Tables,
 }
 
+/// The functions with their names, to register on a session.
 pub(crate) fn table_functions(
     catalog: &Arc<Catalog>,
 ) -> [(&'static str, Arc<dyn TableFunctionImpl>); 3] {
@@ -37,15 +38,13 @@ pub(crate) fn table_functions(
         ("mct_tables", Function::Tables),
     ];
     all.map(|(name, function)| {
-        (
+        let call = Call {
+            catalog: Arc::clone(catalog),
             name,
-            Arc::new(Call {
-                catalog: Arc::clone(catalog),
-                name,
-                function,
-                table: None,
-            }) as _,
-        )
+            function,
+            table: None,
+        };
+        (name, Arc::new(call) as Arc<dyn TableFunctionImpl>)
     })
 }
 
@@ -60,18 +59,16 @@ struct Call {
 
 impl TableFunctionImpl for Call {
     fn call_with_args(&self, arguments: TableFunctionArgs) -> Result<Arc<dyn TableProvider>> {
-        let text = arguments
-            .exprs()
+        let exprs = arguments.exprs();
+        let text = exprs
             .first()
             .and_then(Expr::as_literal)
             .and_then(|value| value.try_as_str().flatten());
-        let table = match (self.function, arguments.exprs().len(), text) {
-            (Function::Tables, 0, _) => None,
-            (Function::Tables, ..) => bail!(Invalid, "mct_tables() takes no argument"),
-            (_, 1, Some(text)) => Some(TableName::parse(
-                text,
-                &arguments.session().config_options().catalog,
-            )),
+        let current = &arguments.session().config_options().catalog;
+        let table = match (self.function, text) {
+            (Function::Tables, _) if exprs.is_empty() => None,
+            (Function::Tables, _) => bail!(Invalid, "mct_tables() takes no argument"),
+            (_, Some(text)) if exprs.len() == 1 => Some(TableName::parse(text, current)),
             _ => bail!(
                 Invalid,
                 "{0} takes a table's name in quotes: {0}('events')",
@@ -106,11 +103,13 @@ impl TableProvider for Call {
         _: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let in_memory = |rows: RecordBatch| {
-            Ok(
-                MemorySourceConfig::try_new_exec(&[vec![rows]], self.schema(), projection.cloned())?
-                    as _,
-            )
+        let in_memory = |rows: RecordBatch| -> Result<Arc<dyn ExecutionPlan>> {
+            let plan = MemorySourceConfig::try_new_exec(
+                &[vec![rows]],
+                self.schema(),
+                projection.cloned(),
+            )?;
+            Ok(plan)
         };
         let Some(name) = &self.table else {
             return in_memory(status::tables(&self.catalog.warehouse).await?);
@@ -120,42 +119,30 @@ impl TableProvider for Call {
         if self.function == Function::History {
             return in_memory(status::history(&table).await?);
         }
-        let schema = projection.map_or_else(
-            || Ok(self.schema()),
-            |columns| self.schema().project(columns).map(Arc::new),
-        )?;
-        let chunks = manifest
-            .log
-            .latest()
-            .await?
-            .unwrap_or_default()
-            .chunks
-            .clone();
-        let partitions = chunks.len().clamp(1, state.config().target_partitions());
-        let share = |first| {
-            let chunks = chunks
-                .iter()
-                .skip(first)
-                .step_by(partitions)
-                .cloned()
-                .collect();
-            Arc::new(Files {
-                manifest: manifest.clone(),
-                chunks,
-                schema: Arc::clone(&schema),
-            }) as _
+        let schema = match projection {
+            Some(columns) => Arc::new(self.schema().project(columns)?),
+            None => self.schema(),
         };
-        Ok(Arc::new(StreamingTableExec::try_new(
-            Arc::clone(&schema),
-            (0..partitions).map(share).collect(),
-            None,
-            [],
-            false,
-            limit,
-        )?))
+        let latest = manifest.log.latest().await?.unwrap_or_default();
+        let count = latest
+            .chunks
+            .len()
+            .clamp(1, state.config().target_partitions());
+        let mut partitions: Vec<Arc<dyn PartitionStream>> = Vec::new();
+        for first in 0..count {
+            let chunks = latest.chunks.iter().skip(first).step_by(count);
+            partitions.push(Arc::new(Files {
+                manifest: manifest.clone(),
+                chunks: chunks.cloned().collect(),
+                schema: Arc::clone(&schema),
+            }));
+        }
+        let plan = StreamingTableExec::try_new(schema, partitions, None, [], false, limit)?;
+        Ok(Arc::new(plan))
     }
 }
 
+/// One partition of `mct_files`: the entries of some of the manifest's chunks.
 #[derive(Debug)]
 struct Files {
     manifest: Manifest,
@@ -171,21 +158,20 @@ impl PartitionStream for Files {
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
         let schema = Arc::clone(&self.schema);
         let wanted = Wanted::listed(schema.fields().iter().map(|field| field.name().as_str()));
-        let batches = self
-            .manifest
-            .read(self.chunks.clone(), wanted)
-            .map(move |slice| {
-                let batch = slice?.files.batch().clone();
-                let columns: Vec<_> = schema
-                    .fields()
-                    .iter()
-                    .map(|field| batch.schema_ref().index_of(field.name()))
-                    .collect::<Result<_, _>>()?;
-                Ok(batch.project(&columns)?)
-            });
+        let slices = self.manifest.read(self.chunks.clone(), wanted);
+        let batches = slices.map(move |slice| project_by_name(slice?.files.batch(), &schema));
         Box::pin(RecordBatchStreamAdapter::new(
             Arc::clone(&self.schema),
             batches,
         ))
     }
+}
+
+/// The batch's columns that the schema names, in the schema's order.
+fn project_by_name(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+    let mut indices = Vec::new();
+    for field in schema.fields() {
+        indices.push(batch.schema_ref().index_of(field.name())?);
+    }
+    Ok(batch.project(&indices)?)
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -17,6 +17,21 @@ use mct_table::refresh::Failure;
 
 use crate::rows::Rows;
 use crate::warehouse::{Entry, Warehouse};
+
+/// How many tables are inspected at once.
+const CONCURRENT_TABLES: usize = 32;
+/// A refresh is advised once a scheduled one is this late.
+const OVERDUE_AFTER: TimeDelta = TimeDelta::minutes(5);
+/// Rewriting the manifest is advised with more small chunks than this. Upkeep leaves fewer.
+const MAX_SMALL_CHUNKS: usize = 16;
+/// Expiry is advised for a cache with more files of metadata than this.
+const MAX_METADATA_FILES: u64 = 1000;
+/// It is also advised for one that holds this many times the metadata that its latest snapshot
+/// needs, if that passes [`NEGLIGIBLE_METADATA_BYTES`].
+const MAX_METADATA_RATIO: u64 = 10;
+const NEGLIGIBLE_METADATA_BYTES: u64 = 16 << 20;
+/// Compaction is advised once this many small files have no copy.
+const MIN_FILES_TO_COMPACT: u64 = 1000;
 
 fn history_rows(versions: &[SnapshotInfo]) -> Rows<'_, SnapshotInfo> {
     Rows::of(versions)
@@ -39,12 +54,14 @@ pub(super) async fn history(table: &ManifestTable) -> Result<RecordBatch> {
     history_rows(&table.history().await?).finish()
 }
 
+/// One row of `mct_tables`.
 #[derive(Default)]
 struct Status {
     name: String,
     mode: Option<String>,
     format: Option<String>,
     location: Option<String>,
+    /// `None` for a plain table, and for one whose cache can't be read.
     latest: Option<Arc<Snapshot>>,
     next_refresh: Option<DateTime<Utc>>,
     error: Option<String>,
@@ -56,6 +73,7 @@ struct Status {
 }
 
 fn table_rows(tables: &[Status]) -> Rows<'_, Status> {
+    // A count that is NULL unless the table has a cache.
     let cached = |value: fn(&Status, &Snapshot) -> u64| {
         move |table: &Status| table.latest.as_deref().map(|latest| value(table, latest))
     };
@@ -106,39 +124,41 @@ pub(super) async fn tables(warehouse: &Arc<Warehouse>) -> Result<RecordBatch> {
             Ok(Entry::Table(definition)) => warehouse.dataset(name, definition.clone()),
             Err(error) => Err(error.clone()),
         };
-        if let Err(error) = async { inspect(&*dataset?, &mut status).await }.await {
+        let inspected = match dataset {
+            Ok(dataset) => inspect(&dataset, &mut status).await,
+            Err(error) => Err(error),
+        };
+        if let Err(error) = inspected {
             status.error = Some(error.to_string());
         }
         Some(status)
     };
     let rows: Vec<_> = stream::iter(warehouse.all().await?)
         .map(row)
-        .buffered(32)
+        .buffered(CONCURRENT_TABLES)
         .filter_map(std::future::ready)
         .collect()
         .await;
     table_rows(&rows).finish()
 }
 
+/// Fills in the status. What it has filled in before an error is still shown.
 async fn inspect(dataset: &Dataset, status: &mut Status) -> Result<()> {
-    status.mode = Some(
-        dataset
-            .cache
-            .as_ref()
-            .map_or("plain", |cache| cache.options.schedule.mode())
-            .into(),
-    );
-    (status.format, status.location) = (
-        Some(dataset.definition.stored_as.name().into()),
-        Some(dataset.location.to_string()),
-    );
+    let mode = match &dataset.cache {
+        Some(cache) => cache.options.schedule.mode(),
+        None => "plain",
+    };
+    status.mode = Some(mode.into());
+    status.format = Some(dataset.definition.stored_as.name().into());
+    status.location = Some(dataset.location.to_string());
     let Some(cache) = &dataset.cache else {
         return Ok(());
     };
     let latest = cache.manifest.log.latest().await?.unwrap_or_default();
     status.next_refresh = dataset.next_refresh(Some(&latest));
     if let Some(failure) = Failure::read(&cache.manifest, &latest).await? {
-        (status.error, status.failures) = (Some(failure.message), failure.count);
+        status.error = Some(failure.message);
+        status.failures = failure.count;
     }
     let mut pages = cache.manifest.log.folder().list(ListRequest::default());
     while let Some(page) = pages.try_next().await? {
@@ -146,10 +166,8 @@ async fn inspect(dataset: &Dataset, status: &mut Status) -> Result<()> {
             if key.starts_with(COPIES) {
                 status.copy_bytes += size as u64;
             } else {
-                (status.metadata_files, status.metadata_bytes) = (
-                    status.metadata_files + 1,
-                    status.metadata_bytes + size as u64,
-                );
+                status.metadata_files += 1;
+                status.metadata_bytes += size as u64;
             }
         }
     }
@@ -166,40 +184,39 @@ fn advice(
     status: &Status,
 ) -> Option<String> {
     let call = |procedure| {
-        Some(format!(
-            "CALL system.{procedure}(table => '{}')",
-            dataset.name.to_string().replace('\'', "''")
-        ))
+        let table = dataset.name.to_string().replace('\'', "''");
+        Some(format!("CALL system.{procedure}(table => '{table}')"))
     };
     let now = dataset.host().now();
-    let uncopied = latest.total(|chunk| chunk.small_files.saturating_sub(chunk.copied_files()));
+    let chunks = &latest.chunks;
+
     let is_overdue = status
         .next_refresh
-        .is_some_and(|due| due + chrono::TimeDelta::minutes(5) < now);
-    let is_bloated = status.metadata_files > 1000
-        || status.metadata_bytes > (10 * latest.total(|chunk| chunk.size)).max(16 << 20);
-    if latest.refreshes == 0
-        || status.failures > 0
-        || is_overdue
-        || latest
-            .chunks
-            .iter()
-            .any(|chunk| !manifest.is_current(chunk))
-    {
-        Some(dataset.refresh_statement().into())
-    } else if latest
-        .chunks
-        .iter()
-        .filter(|chunk| (chunk.files as usize) < CHUNK_FILES / 2)
-        .count()
-        > 16
-    {
-        call("rewrite_manifests")
-    } else if is_bloated && latest.swept_at + SNAPSHOT_RETENTION < now {
-        call("expire_snapshots")
-    } else if uncopied >= 1000 || latest.copies.iter().any(|set| latest.has_dead_rows(set)) {
-        call("rewrite_data_files")
-    } else {
-        None
+        .is_some_and(|due| due + OVERDUE_AFTER < now);
+    let has_outdated_chunks = chunks.iter().any(|chunk| !manifest.is_current(chunk));
+    if latest.refreshes == 0 || status.failures > 0 || is_overdue || has_outdated_chunks {
+        return Some(dataset.refresh_statement().into());
     }
+
+    let small_chunks = chunks
+        .iter()
+        .filter(|chunk| (chunk.files as usize) < CHUNK_FILES / 2);
+    if small_chunks.count() > MAX_SMALL_CHUNKS {
+        return call("rewrite_manifests");
+    }
+
+    let live_bytes = latest.total(|chunk| chunk.size);
+    let max_bytes = (MAX_METADATA_RATIO * live_bytes).max(NEGLIGIBLE_METADATA_BYTES);
+    let is_bloated =
+        status.metadata_files > MAX_METADATA_FILES || status.metadata_bytes > max_bytes;
+    if is_bloated && latest.swept_at + SNAPSHOT_RETENTION < now {
+        return call("expire_snapshots");
+    }
+
+    let uncopied = latest.total(|chunk| chunk.small_files.saturating_sub(chunk.copied_files()));
+    let has_dead_rows = latest.copies.iter().any(|set| latest.has_dead_rows(set));
+    if uncopied >= MIN_FILES_TO_COMPACT || has_dead_rows {
+        return call("rewrite_data_files");
+    }
+    None
 }

@@ -20,6 +20,7 @@ use mct_common::types::{Column, arrow_schema};
 use mct_table::write::conform_inserted;
 use parking_lot::Mutex;
 
+/// Clones share their rows.
 #[derive(Debug, Clone)]
 pub(crate) struct TemporaryTable {
     schema: SchemaRef,
@@ -29,6 +30,7 @@ pub(crate) struct TemporaryTable {
 }
 
 impl TemporaryTable {
+    /// An empty table that takes rows of this schema as they come.
     pub fn new(schema: SchemaRef) -> Self {
         Self {
             schema,
@@ -37,6 +39,7 @@ impl TemporaryTable {
         }
     }
 
+    /// An empty table that converts rows to the declared types.
     pub fn with_columns(columns: &[Column]) -> Self {
         Self {
             columns: Some(columns.into()),
@@ -52,14 +55,15 @@ impl TemporaryTable {
         Ok(RecordBatch::try_new(Arc::clone(&self.schema), values)?)
     }
 
-    /// The table changes only once all rows are in. Returns how many there were.
+    /// Adds or replaces rows. The table changes only once all of them are in. Returns how many
+    /// there were.
     pub async fn write(
         &self,
         inputs: Vec<SendableRecordBatchStream>,
         overwrite: bool,
         context: &Arc<TaskContext>,
     ) -> Result<u64> {
-        let relabel = |input: SendableRecordBatchStream| {
+        let conformed = |input: SendableRecordBatchStream| {
             let table = self.clone();
             let batches = input.map(move |batch| table.conform(&batch?));
             Box::pin(RecordBatchStreamAdapter::new(
@@ -68,11 +72,9 @@ impl TemporaryTable {
             )) as _
         };
         let written =
-            Buffer::collect_all(inputs.into_iter().map(relabel).collect(), context).await?;
-        let (rows, mut buffers) = (
-            written.iter().map(|buffer| buffer.rows as u64).sum(),
-            self.buffers.lock(),
-        );
+            Buffer::collect_all(inputs.into_iter().map(conformed).collect(), context).await?;
+        let rows = written.iter().map(|buffer| buffer.rows as u64).sum();
+        let mut buffers = self.buffers.lock();
         if overwrite {
             buffers.clear();
         }
@@ -112,17 +114,15 @@ impl TableProvider for TemporaryTable {
         input: Arc<dyn ExecutionPlan>,
         operation: InsertOp,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(Arc::new(DataSinkExec::new(
-            input,
-            Arc::new(Sink {
-                table: self.clone(),
-                overwrite: operation == InsertOp::Overwrite,
-            }),
-            None,
-        )))
+        let sink = Sink {
+            table: self.clone(),
+            overwrite: operation == InsertOp::Overwrite,
+        };
+        Ok(Arc::new(DataSinkExec::new(input, Arc::new(sink), None)))
     }
 }
 
+/// Takes the rows of an INSERT that DataFusion has planned.
 #[derive(Debug)]
 struct Sink {
     table: TemporaryTable,

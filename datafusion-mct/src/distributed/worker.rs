@@ -1,12 +1,15 @@
 //! A process that runs parts of other processes' queries.
 
+use std::fmt;
 use std::sync::Arc;
 
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion_distributed::{DistributedExt, WorkerQueryContext};
 use mct_common::error::{Error, ErrorKind, Result, bail};
+use mct_common::host::Host;
 use mct_storage::Variables;
+use mct_table::dataset::Environment;
 use tokio::net::TcpListener;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::server::TcpIncoming;
@@ -27,8 +30,8 @@ pub struct Worker {
     identity: Option<Identity>,
 }
 
-impl std::fmt::Debug for Worker {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Debug for Worker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Worker")
     }
 }
@@ -59,10 +62,11 @@ impl Worker {
         self
     }
 
-    /// Serves TLS with this certificate and key, and checks other workers against `authority`. All are in PEM.
+    /// Serves TLS with this certificate and key, and checks other workers against `authority`. All
+    /// are in PEM.
     pub fn tls(mut self, certificate: Vec<u8>, key: Vec<u8>, authority: Vec<u8>) -> Self {
-        (self.identity, self.security.authority) =
-            (Some(Identity::from_pem(certificate, key)), Some(authority));
+        self.identity = Some(Identity::from_pem(certificate, key));
+        self.security.authority = Some(authority);
         self
     }
 
@@ -81,20 +85,20 @@ impl Worker {
         if !address.ip().is_loopback() && !self.security.has_secret() {
             bail!(
                 Invalid,
-                "a worker can read whatever its host can, so it needs a shared secret to listen on {address}"
+                "a worker can read whatever its host can, so it needs a shared secret to listen on \
+                 {address}"
             );
         }
-        let codec = crate::codec::for_workers(mct_table::dataset::Environment::new(
-            Default::default(),
-            Arc::clone(&self.runtime),
-            self.variables.unwrap_or_else(Variables::of_process),
-        ));
+        let variables = self.variables.unwrap_or_else(Variables::of_process);
+        let env = Environment::new(Host::default(), Arc::clone(&self.runtime), variables);
+        let codec = crate::codec::for_workers(env);
         let channels = Channels::new(self.security.clone());
         let session = move |query: WorkerQueryContext| {
-            let builder = query.builder.with_distributed_user_codec(codec.clone());
-            std::future::ready(worker_session(
-                builder.with_distributed_channel_resolver(channels.clone()),
-            ))
+            let builder = query
+                .builder
+                .with_distributed_user_codec(codec.clone())
+                .with_distributed_channel_resolver(channels.clone());
+            std::future::ready(worker_session(builder))
         };
         let worker = datafusion_distributed::Worker::from_session_builder(session)
             .with_runtime_env(self.runtime)
@@ -112,11 +116,9 @@ impl Worker {
                 .tls_config(ServerTlsConfig::new().identity(identity))
                 .map_err(invalid)?;
         }
-        let serving = server.serve_with_incoming(
-            service,
-            TcpIncoming::from(listener).with_nodelay(Some(true)),
-        );
-        serving
+        let connections = TcpIncoming::from(listener).with_nodelay(Some(true));
+        server
+            .serve_with_incoming(service, connections)
             .await
             .map_err(|cause| Error::wrap(ErrorKind::Storage, cause))
     }

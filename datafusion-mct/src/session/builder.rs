@@ -15,6 +15,9 @@ use super::Mct;
 use super::factory::Factory;
 use super::read_only::make_read_only;
 use crate::catalog::Catalog;
+#[cfg(feature = "distributed")]
+use crate::distributed::Cluster;
+use crate::rules::install_for_our_tables;
 use crate::run::Runner;
 use crate::warehouse::Warehouse;
 
@@ -27,7 +30,7 @@ pub struct MctBuilder {
     variables: Option<Variables>,
     is_read_only: bool,
     #[cfg(feature = "distributed")]
-    cluster: Option<crate::distributed::Cluster>,
+    cluster: Option<Cluster>,
 }
 
 impl MctBuilder {
@@ -54,7 +57,8 @@ impl MctBuilder {
         self
     }
 
-    /// Configures stores from these variables, such as `AWS_ACCESS_KEY_ID`, and not from the process's environment.
+    /// Configures stores from these variables, such as `AWS_ACCESS_KEY_ID`, and not from the
+    /// process's environment.
     pub fn store_variables(
         mut self,
         variables: impl IntoIterator<Item = (String, String)>,
@@ -65,16 +69,18 @@ impl MctBuilder {
 
     /// Spreads queries over workers.
     #[cfg(feature = "distributed")]
-    pub fn cluster(mut self, cluster: crate::distributed::Cluster) -> Self {
+    pub fn cluster(mut self, cluster: Cluster) -> Self {
         self.cluster = Some(cluster);
         self
     }
 
-    /// Makes the session read-only for good: its SQL can't create, change, write or refresh anything in a store.
+    /// Makes the session read-only for good: its SQL can't create, change, write or refresh
+    /// anything in a store.
     ///
-    /// A `periodic` table that is overdue answers from its last snapshot. [`Mct`]'s other methods still work, since
-    /// only the application can call them. DataFusion has no hook for the tables and views that
-    /// `SessionContext::sql` makes in memory, so to refuse those too, use [`Mct::sql`] or `sql_with_options`.
+    /// A `periodic` table that is overdue answers from its last snapshot. [`Mct`]'s other methods
+    /// still work, since only the application can call them. DataFusion has no hook for the tables
+    /// and views that `SessionContext::sql` makes in memory, so to refuse those too, use
+    /// [`Mct::sql`] or `sql_with_options`.
     pub fn read_only(mut self) -> Self {
         self.is_read_only = true;
         self
@@ -82,8 +88,9 @@ impl MctBuilder {
 
     /// Reads the warehouse's list of schemas, and lets the session see them beside its own.
     ///
-    /// It also adds the `mct_` table functions, the `MCT` table factory and the `mct.` settings. A query that reads
-    /// only the application's tables is planned as before. It writes nothing and starts no task.
+    /// It also adds the `mct_` table functions, the `MCT` table factory and the `mct.` settings. A
+    /// query that reads only the application's tables is planned as before. It writes nothing and
+    /// starts no task.
     pub async fn install(self, session: &SessionContext) -> Result<Mct> {
         let location =
             Location::parse(&self.warehouse).map_err(|error| error.about("the warehouse"))?;
@@ -93,8 +100,9 @@ impl MctBuilder {
         let is_read_only = self.is_read_only || ReadOnly::is_set(&session.state());
         let catalog = Catalog::open(warehouse, session, is_read_only).await?;
 
-        // This is the last step that can fail for the application's reasons, so it comes before any other change.
-        crate::rules::install_for_our_tables(
+        // This is the last step that can fail for the application's reasons, so it comes before any
+        // other change.
+        install_for_our_tables(
             session,
             &catalog.warehouse.env,
             #[cfg(feature = "distributed")]
@@ -113,9 +121,12 @@ fn attach(catalog: &Arc<Catalog>, state: &mut SessionState) -> Result<()> {
     if extensions.get::<Settings>().is_none() {
         extensions.insert(Settings::default());
     }
+    let factory = Factory {
+        catalog: Arc::clone(catalog),
+    };
     state
         .table_factories_mut()
-        .insert("MCT".into(), Arc::new(Factory(Arc::clone(catalog))));
+        .insert("MCT".into(), Arc::new(factory));
     if catalog.is_read_only {
         make_read_only(state);
     }

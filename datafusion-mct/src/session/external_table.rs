@@ -59,17 +59,13 @@ impl ExternalTable {
     }
 
     pub(super) fn into_definition(self) -> Result<TableDefinition> {
-        let stored_as = self.format.stored_as();
+        let columns_of = |fields: &[Field]| fields.iter().map(Column::from_arrow).try_collect();
         Ok(TableDefinition {
-            columns: self.columns.iter().map(Column::from_arrow).try_collect()?,
-            partition_columns: self
-                .partition_columns
-                .iter()
-                .map(Column::from_arrow)
-                .try_collect()?,
+            columns: columns_of(&self.columns)?,
+            partition_columns: columns_of(&self.partition_columns)?,
             location: Some(self.location),
             properties: self.properties,
-            ..TableDefinition::new(stored_as)
+            ..TableDefinition::new(self.format.stored_as())
         })
     }
 }

@@ -12,8 +12,11 @@ use mct_table::provider::ManifestTable;
 
 use crate::catalog::{Catalog, from_datafusion};
 
+/// Stores the table in the warehouse, and gives DataFusion its provider.
 #[derive(Debug)]
-pub(super) struct Factory(pub Arc<Catalog>);
+pub(super) struct Factory {
+    pub catalog: Arc<Catalog>,
+}
 
 #[async_trait]
 impl TableProviderFactory for Factory {
@@ -26,14 +29,14 @@ impl TableProviderFactory for Factory {
             return Err(ReadOnly::refusal().into());
         }
         let name = TableName::resolve(&command.name, &state.config_options().catalog);
+        let definition = from_datafusion(command)?;
         let created = self
-            .0
-            .create_table(&name, from_datafusion(command)?, command.if_not_exists)
+            .catalog
+            .create_table(&name, definition, command.if_not_exists)
             .await?;
-        let dataset = if let Some(dataset) = created {
-            dataset
-        } else {
-            self.0.dataset(&name).await?
+        let dataset = match created {
+            Some(dataset) => dataset,
+            None => self.catalog.dataset(&name).await?,
         };
         Ok(Arc::new(ManifestTable::new(dataset)))
     }

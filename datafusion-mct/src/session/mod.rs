@@ -8,16 +8,17 @@ mod read_only;
 use std::fmt;
 use std::sync::Arc;
 
-pub use builder::MctBuilder;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::catalog::TableProvider;
 use datafusion::prelude::{DataFrame, SessionContext};
-pub use external_table::ExternalTable;
-use mct_common::error::{Result, bail, error};
+use futures::TryStreamExt;
+use mct_common::error::{Result, bail};
 use mct_common::name::TableName;
 use mct_hive::Statement;
 use mct_table::provider::ManifestTable;
 
+pub use self::builder::MctBuilder;
+pub use self::external_table::ExternalTable;
 use crate::run::{Output, Runner};
 use crate::schedule::{Agenda, Scheduler};
 
@@ -32,17 +33,16 @@ pub struct Mct {
 
 impl fmt::Debug for Mct {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let warehouse = self.runner.catalog.warehouse.location().to_string();
         f.debug_struct("Mct")
-            .field(
-                "warehouse",
-                &self.runner.catalog.warehouse.location().to_string(),
-            )
+            .field("warehouse", &warehouse)
             .finish()
     }
 }
 
 impl Mct {
-    /// Installs the library with its defaults. `warehouse` is a folder or URL, made on the first write.
+    /// Installs the library with its defaults. `warehouse` is a folder or URL, made on the first
+    /// write.
     pub async fn install(session: &SessionContext, warehouse: &str) -> Result<Self> {
         Self::builder(warehouse).install(session).await
     }
@@ -57,10 +57,11 @@ impl Mct {
         &self.runner.session
     }
 
-    /// The same installation for a session that was made from this one's state, as `enable_url_table` makes one.
+    /// The same installation for a session that was made from this one's state, as
+    /// `enable_url_table` makes one.
     ///
-    /// The two share catalogs and temporary tables, but not variables or prepared statements. For a session with
-    /// temporary tables of its own, or a read-only one, install again.
+    /// The two share catalogs and temporary tables, but not variables or prepared statements. For a
+    /// session with temporary tables of its own, or a read-only one, install again.
     pub fn with_session(&self, session: &SessionContext) -> Result<Self> {
         let catalog = &self.runner.catalog;
         if !catalog.is_attached_to(&session.state()) {
@@ -76,13 +77,15 @@ impl Mct {
 
     /// Runs the statements of a script in turn, and returns the last one's rows or summary.
     ///
-    /// As with `SessionContext::sql`, a query runs when its rows are read. Every other statement is done on return.
+    /// As with `SessionContext::sql`, a query runs when its rows are read. Every other statement is
+    /// done on return.
     pub async fn sql(&self, script: &str) -> Result<DataFrame> {
         let mut last = Output::Done;
         for statement in Statement::split(script) {
+            // An earlier query is run to its end, so that its errors stop the script.
             if let Output::Rows(unread) = last {
                 let mut rows = unread.execute_stream().await?;
-                while futures::TryStreamExt::try_next(&mut rows).await?.is_some() {}
+                while rows.try_next().await?.is_some() {}
             }
             last = self.execute(&statement).await?;
         }
@@ -101,37 +104,36 @@ impl Mct {
     /// Waits until no write is under way or cleaning up.
     ///
     /// Dropping a statement's future cancels it, and a write then undoes itself in the background.
-    /// Call this before shutting the runtime down, or its files are left for a later write to delete.
+    /// Call this before shutting the runtime down, or its files are left for a later write to
+    /// delete.
     pub async fn wait_for_writes(&self) {
         self.runner.catalog.warehouse.env.tasks.wait().await;
     }
 
     /// Sets the value of `${hivevar:name}`.
     pub fn set_variable(&self, name: &str, value: &str) {
-        self.runner
-            .variables
-            .lock()
-            .insert(name.into(), value.into());
+        let mut variables = self.runner.variables.lock();
+        variables.insert(name.into(), value.into());
     }
 
-    /// Stores a table in the warehouse, as CREATE EXTERNAL TABLE does. The session can read it by `name` at once.
+    /// Stores a table in the warehouse, as CREATE EXTERNAL TABLE does. The session can read it by
+    /// `name` at once.
     pub async fn create_table(
         &self,
         name: &str,
         table: ExternalTable,
     ) -> Result<Arc<dyn TableProvider>> {
         let name = TableName::parse(name, &self.runner.current());
-        let created = self
-            .runner
-            .catalog
-            .create_table(&name, table.into_definition()?, false)
-            .await?;
-        Ok(Arc::new(ManifestTable::new(created.ok_or_else(|| {
-            error!(Invalid, "{name} already exists")
-        })?)))
+        let catalog = &self.runner.catalog;
+        let definition = table.into_definition()?;
+        match catalog.create_table(&name, definition, false).await? {
+            Some(dataset) => Ok(Arc::new(ManifestTable::new(dataset))),
+            None => bail!(Invalid, "{name} already exists"),
+        }
     }
 
-    /// A stored table, whose methods do what the maintenance statements do and return typed results.
+    /// A stored table, whose methods do what the maintenance statements do and return typed
+    /// results.
     pub async fn table(&self, name: &str) -> Result<ManifestTable> {
         let name = TableName::parse(name, &self.runner.current());
         self.runner.catalog.table(&name).await
@@ -139,28 +141,24 @@ impl Mct {
 
     /// Refreshes a cached table, as REFRESH METADATA does, and returns its summary.
     pub async fn refresh(&self, name: &str) -> Result<RecordBatch> {
-        self.runner
-            .refresh(TableName::parse(name, &self.runner.current()), Vec::new())
-            .await
+        let name = TableName::parse(name, &self.runner.current());
+        self.runner.refresh(name, Vec::new()).await
     }
 
-    /// Starts refreshing the warehouse's `periodic` and `crontab` tables, on the current Tokio runtime.
+    /// Starts refreshing the warehouse's `periodic` and `crontab` tables, on the current Tokio
+    /// runtime.
     ///
-    /// Any number of schedulers may share a warehouse. Failures arrive as notices, and show in `mct_tables()`.
+    /// Any number of schedulers may share a warehouse. Failures arrive as notices, and show in
+    /// `mct_tables()`.
     pub fn start_scheduler(&self) -> Scheduler {
-        Scheduler::start(
-            Arc::clone(&self.runner.catalog.warehouse),
-            self.session().clone(),
-        )
+        let warehouse = Arc::clone(&self.runner.catalog.warehouse);
+        Scheduler::start(warehouse, self.session().clone())
     }
 
     /// Does once all that a scheduler would do now, for an application that keeps its own time.
     pub async fn run_due(&self) -> Result<()> {
-        Agenda::new(
-            Arc::clone(&self.runner.catalog.warehouse),
-            self.session().clone(),
-        )
-        .run_once()
-        .await
+        let warehouse = Arc::clone(&self.runner.catalog.warehouse);
+        let agenda = Agenda::new(warehouse, self.session().clone());
+        agenda.run_once().await
     }
 }

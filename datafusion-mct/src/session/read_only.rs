@@ -10,6 +10,7 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::AnalyzerRule;
 use mct_common::statement::ReadOnly;
 
+/// Marks the session as read-only and adds the rule that enforces it, unless that is done.
 pub(super) fn make_read_only(state: &mut SessionState) {
     if !ReadOnly::is_set(state) {
         state.config_mut().set_extension(Arc::new(ReadOnly));

@@ -7,9 +7,12 @@ use mct_common::version::{FORMAT_VERSION, check_format_version};
 use mct_storage::Revision;
 use mct_table::definition::TableDefinition;
 use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
-use crate::warehouse::ViewDefinition;
+use super::ViewDefinition;
+use super::migration::migrate_table;
 
+/// A table or a view. The two share one namespace.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Entry {
@@ -18,6 +21,7 @@ pub(crate) enum Entry {
 }
 
 impl Entry {
+    /// What stays the same when it is renamed.
     pub fn id(&self) -> &str {
         match self {
             Self::Table(table) => &table.id,
@@ -36,6 +40,7 @@ pub(crate) struct Found {
     pub(super) format_version: u32,
 }
 
+/// The content of one revision of a name. It is a stored form.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Document {
     pub format_version: u32,
@@ -43,6 +48,7 @@ pub(super) struct Document {
     /// A rename has begun. It has taken effect if the other name holds this entry.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub renaming_to: Option<TableName>,
+    /// The name that a rename took it from, which may not have been freed yet.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub renamed_from: Option<TableName>,
     /// Makes each revision unique, as a create-only write needs.
@@ -56,7 +62,7 @@ impl Document {
             entry,
             renaming_to: None,
             renamed_from: None,
-            nonce: uuid::Uuid::new_v4().simple().to_string(),
+            nonce: Uuid::new_v4().simple().to_string(),
         }
     }
 
@@ -64,7 +70,7 @@ impl Document {
         Ok(serde_json::to_vec(self)?.into())
     }
 
-    /// `None` for a name that is free.
+    /// Reads a revision, in the terms of the current format. `None` for a name that is free.
     pub fn decode(content: &[u8], name: &TableName) -> Result<Option<Self>> {
         if content.is_empty() {
             return Ok(None);
@@ -74,9 +80,7 @@ impl Document {
         let mut document: Self =
             decoded.map_err(|error| error.about(format!("the definition of {name}")))?;
         match &mut document.entry {
-            Entry::Table(table) if document.format_version == 1 => {
-                super::migration::migrate_table(table)
-            }
+            Entry::Table(table) if document.format_version == 1 => migrate_table(table),
             Entry::View(view) if document.format_version == 1 => view.migrate_from_format_1(),
             _ => {}
         }

@@ -1,12 +1,13 @@
 //! Makes a definition of format 1 mean what it meant there.
 
-use mct_common::properties::keys;
+use mct_common::properties::{Properties, keys};
 use mct_formats::options::StoredAs;
 use mct_table::definition::TableDefinition;
 
 use super::ViewDefinition;
 
-/// OpenCSVSerde's properties, and LazySimpleSerDe's for the same. Format 1 reads either with both, and prefers the first.
+/// OpenCSVSerde's properties, and LazySimpleSerDe's for the same. Format 1 reads either with both,
+/// and prefers the first.
 const SYNONYMS: [(&str, &str); 3] = [
     ("separatorChar", "field.delim"),
     ("escapeChar", "escape.delim"),
@@ -15,56 +16,61 @@ const SYNONYMS: [(&str, &str); 3] = [
 /// The one delimiter that OpenCSVSerde takes in any length.
 const HANDLER_DELIMITER: &str = "odps.text.option.delimiter";
 
+/// Rewrites a table's properties, so that it reads its files as format 1 did.
 pub(super) fn migrate_table(table: &mut TableDefinition) {
     let given = table.all_properties();
     for (open_csv, lazy) in SYNONYMS {
-        let Some((_, value)) = given.first(&[open_csv, lazy]) else {
-            continue;
-        };
-        let is_delimiter = open_csv == "separatorChar";
-        if is_delimiter && given.get(open_csv).is_none() && given.get(HANDLER_DELIMITER).is_some() {
-            continue;
-        }
-        let is_lazy = [StoredAs::Textfile, StoredAs::MultiDelimit].contains(&table.stored_as);
-        let key = if table.stored_as == StoredAs::OpenCsv {
-            let is_long_delimiter = is_delimiter && value.chars().count() > 1 && value != "\\t";
-            if is_long_delimiter {
-                HANDLER_DELIMITER
-            } else {
-                open_csv
-            }
-        } else if is_lazy && open_csv != "quoteChar" {
-            lazy
-        } else {
-            continue;
-        };
-        if table
-            .files()
-            .ignored_properties()
-            .iter()
-            .any(|ignored| [open_csv, lazy].contains(ignored))
-            || key == HANDLER_DELIMITER
-        {
-            remove_properties(table, &[open_csv, lazy]);
-            remove_properties(
-                table,
-                if is_delimiter {
-                    &[HANDLER_DELIMITER]
-                } else {
-                    &[]
-                },
-            );
-            table.serde_properties.set(key, value);
-        }
+        migrate_synonyms(table, &given, open_csv, lazy);
     }
     // Format 1 wrote all of a managed table's files, and knew none of these.
     if table.location.is_none() {
-        let unknown = given
-            .iter()
-            .filter(|(key, value)| table.files().heeds_foreign(key, value))
-            .map(|(key, _)| key);
-        let unknown: Vec<_> = unknown.chain([keys::RECORD_DELIMITER]).collect();
+        let mut unknown = vec![keys::RECORD_DELIMITER];
+        for (key, value) in given.iter() {
+            if table.files().heeds_foreign(key, value) {
+                unknown.push(key);
+            }
+        }
         remove_properties(table, &unknown);
+    }
+}
+
+/// Moves the value that format 1 used for one setting to the key that the table's SerDe reads.
+fn migrate_synonyms(
+    table: &mut TableDefinition,
+    given: &Properties,
+    open_csv: &'static str,
+    lazy: &'static str,
+) {
+    let Some((_, value)) = given.first(&[open_csv, lazy]) else {
+        return;
+    };
+    let is_delimiter = open_csv == "separatorChar";
+    if is_delimiter && given.get(open_csv).is_none() && given.get(HANDLER_DELIMITER).is_some() {
+        return;
+    }
+    let is_long = value.chars().count() > 1 && value != "\\t";
+    let is_open_csv = table.stored_as == StoredAs::OpenCsv;
+    let is_lazy = [StoredAs::Textfile, StoredAs::MultiDelimit].contains(&table.stored_as);
+    let key = if is_open_csv && is_delimiter && is_long {
+        HANDLER_DELIMITER
+    } else if is_open_csv {
+        open_csv
+    } else if is_lazy && open_csv != "quoteChar" {
+        lazy
+    } else {
+        return;
+    };
+    let would_be_ignored = table
+        .files()
+        .ignored_properties()
+        .iter()
+        .any(|ignored| [open_csv, lazy].contains(ignored));
+    if would_be_ignored || key == HANDLER_DELIMITER {
+        remove_properties(table, &[open_csv, lazy]);
+        if is_delimiter {
+            remove_properties(table, &[HANDLER_DELIMITER]);
+        }
+        table.serde_properties.set(key, value);
     }
 }
 
@@ -76,6 +82,7 @@ fn remove_properties(table: &mut TableDefinition, keys: &[&str]) {
 }
 
 impl ViewDefinition {
+    /// Keeps the names that format 1 gave the view's columns.
     pub fn migrate_from_format_1(&mut self) {
         self.keeps_field_paths = true;
     }

@@ -21,28 +21,30 @@ struct StoredUnder {
 }
 
 impl Warehouse {
-    /// Touches no store.
+    /// Opens a table of this warehouse. It touches no store.
     pub fn dataset(
         self: &Arc<Self>,
         name: TableName,
         definition: TableDefinition,
     ) -> Result<Arc<Dataset>> {
+        let label = Label {
+            full: name.to_string(),
+            short: name.table.clone(),
+            refresh_command: format!("ALTER TABLE {name} REFRESH METADATA"),
+            cache_command: format!(
+                "ALTER TABLE {name} SET TBLPROPERTIES ('metadata.cache.mode' = 'manual')"
+            ),
+        };
+        let owner = StoredUnder {
+            warehouse: Arc::clone(self),
+            drop_sign: DropSign::new(name.clone()),
+            name,
+        };
         let placement = Placement {
-            name: Label {
-                full: name.to_string(),
-                short: name.table.clone(),
-                refresh_command: format!("ALTER TABLE {name} REFRESH METADATA"),
-                cache_command: format!(
-                    "ALTER TABLE {name} SET TBLPROPERTIES ('metadata.cache.mode' = 'manual')"
-                ),
-            },
+            name: label,
             location: self.location_of(&definition)?,
             cache_folder: Some(self.cache_location(&definition.id)),
-            owner: Some(Arc::new(StoredUnder {
-                warehouse: Arc::clone(self),
-                drop_sign: DropSign::new(name.clone()),
-                name,
-            })),
+            owner: Some(Arc::new(owner)),
         };
         Dataset::new(&self.env, definition, placement)
     }
@@ -62,15 +64,12 @@ impl Owner for StoredUnder {
             return Ok(table);
         }
         // It may have been renamed.
-        match self
-            .all_tables()
-            .await?
-            .into_iter()
-            .find(|(_, table)| table.id == id)
-        {
-            Some((_, table)) => Ok(table),
-            None => bail!(NotFound, "{} was dropped meanwhile", self.name),
+        for (_, table) in self.all_tables().await? {
+            if table.id == id {
+                return Ok(table);
+            }
         }
+        bail!(NotFound, "{} was dropped meanwhile", self.name)
     }
 
     async fn before_write(&self) -> Result<()> {

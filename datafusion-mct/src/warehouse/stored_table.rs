@@ -1,7 +1,7 @@
 //! A table's definition as the catalog stores it.
 //!
-//! These types are a stored form, and so are apart from those that the code works with. A change to them needs a
-//! new format version.
+//! These types are a stored form, and so are apart from those that the code works with. A change to
+//! them needs a new format version.
 
 use chrono::{DateTime, Utc};
 use itertools::Itertools;

@@ -3,6 +3,7 @@
 use mct_common::name::{SchemaName, TableName};
 use serde::{Deserialize, Serialize};
 
+/// A view's query as text, with all that is needed to give it the same meaning later.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct ViewDefinition {
     pub id: String,

@@ -9,7 +9,7 @@ use datafusion::arrow::compute::take;
 use datafusion::execution::memory_pool::MemoryPool;
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
-use mct_common::error::{Result, bail};
+use mct_common::error::{Error, Result, bail};
 use mct_common::host::Progress;
 use mct_storage::{FileList, Folder, KeyRange, ListRequest, SortedListing};
 
@@ -17,6 +17,19 @@ use super::history::visible;
 use super::membership::{Skipped, check_folder};
 use super::partitions::Layout;
 use super::write_log::WriteLog;
+
+/// How often a listing is tried while overwrites keep interrupting it.
+const MAX_ATTEMPTS: u32 = 6;
+/// The pause after the first attempt. It doubles with each one.
+const FIRST_PAUSE_MILLIS: u64 = 10;
+/// Beyond this many folders, a request for each costs more than listing all that is below.
+const MAX_FOLDERS_TO_EXPAND: usize = 4096;
+/// How many folders are asked for their subfolders at once.
+const CONCURRENT_FOLDERS: usize = 128;
+/// How many files are enough to check a location, and to infer a table from.
+const SAMPLE_FILES: usize = 500;
+/// Where Delta Lake, Hudi and Iceberg keep their metadata.
+const TABLE_FORMAT_FOLDERS: [&str; 3] = ["_delta_log/", ".hoodie/", "metadata/"];
 
 /// Says which partitions are wanted, given the values of some or all of their first keys.
 pub type PartitionTest = Arc<dyn Fn(&RecordBatch) -> Result<BooleanArray> + Send + Sync>;
@@ -26,25 +39,31 @@ pub type PartitionTest = Arc<dyn Fn(&RecordBatch) -> Result<BooleanArray> + Send
 pub struct Scope {
     /// A test on this many leading keys.
     pub partitions: Option<(usize, PartitionTest)>,
+    /// Only the keys in this range.
     pub range: KeyRange,
+    /// Keys at which to cut the listing into ranges that are listed in parallel.
     pub cuts: Vec<String>,
     /// List as of this commit record rather than the latest.
     pub as_of: Option<u64>,
 }
 
 impl Scope {
-    /// Which of the files are in wanted partitions. It fails on a partition value that doesn't fit its type.
+    /// Which of the files are in wanted partitions. It fails on a partition value that doesn't fit
+    /// its type.
     pub fn covers(&self, layout: &Layout, files: &FileList) -> Result<BooleanArray> {
         let values = layout.values(files)?;
         match &self.partitions {
-            Some((_, wanted)) => Ok(take(&wanted(&values.partitions)?, &values.of_file, None)?
-                .as_boolean()
-                .clone()),
+            Some((_, wanted)) => {
+                let of_partitions = wanted(&values.partitions)?;
+                let of_files = take(&of_partitions, &values.of_file, None)?;
+                Ok(of_files.as_boolean().clone())
+            }
             None => Ok(BooleanArray::new(BooleanBuffer::new_set(files.len()), None)),
         }
     }
 }
 
+/// A table's files at one commit, in key order.
 #[derive(Debug)]
 pub struct Listing {
     pub files: SortedListing,
@@ -55,6 +74,7 @@ pub struct Listing {
     pub as_of: u64,
     /// Whether the folder had the write log's marker, both before and after.
     pub is_marked: bool,
+    /// Whether it is empty because the table's folder does not exist.
     pub is_of_missing_folder: bool,
 }
 
@@ -83,14 +103,15 @@ impl Listing {
         if let (Some(first), Some(last)) = (files.keys().next(), files.keys().next_back()) {
             for page in self.files.pages_between(first, last) {
                 let page = page?;
-                files
-                    .common_rows(&page)
-                    .for_each(|(row, there)| held[row] = files.same_content(row, &page, there));
+                for (row, there) in files.common_rows(&page) {
+                    held[row] = files.same_content(row, &page, there);
+                }
             }
         }
         Ok(held.into())
     }
 
+    /// Whether both have the same keys, with the same content.
     pub fn has_same_files(&self, other: &Self) -> Result<bool> {
         for page in other.files.pages() {
             if self.holds(&page?)?.false_count() > 0 {
@@ -101,6 +122,10 @@ impl Listing {
     }
 }
 
+/// Lists the table's files in `scope`.
+///
+/// The write log is read before and after, to leave out the files of writes that don't count yet.
+/// If an overwrite has deleted files in between, the listing starts over.
 pub async fn list_table(
     folder: &Folder,
     layout: &Layout,
@@ -109,7 +134,7 @@ pub async fn list_table(
     progress: &Progress,
 ) -> Result<Listing> {
     let log = WriteLog::new(folder);
-    for attempt in 0..6 {
+    for attempt in 0..MAX_ATTEMPTS {
         let before = log.read().await?;
         let as_of = scope.as_of.unwrap_or(before.number);
         let hidden = before.hidden_writes(as_of);
@@ -129,33 +154,33 @@ pub async fn list_table(
         };
         let mut pages = folder.list(request);
         while let Some(page) = pages.try_next().await? {
-            let members = layout
-                .members(&page, &mut listing.skipped)
-                .and_then(|members| members.filter(&scope.covers(layout, &members)?));
-            let members = members.map_err(|error| error.about(folder.location()))?;
+            let members = members_in_scope(&page, layout, scope, &mut listing.skipped)
+                .map_err(|error| error.about(folder.location()))?;
             progress.advance(page.len());
             listing
                 .files
                 .push(visible(members, &hidden, before.replacement())?)?;
         }
-        // Files that later writes added can be left out again, but those that they deleted may have been missed.
+        // Files that later writes added can be left out again, but those that they deleted may have
+        // been missed.
         let after = log.read().await?;
         listing.is_marked &= after.is_marked;
         if !after.may_have_deleted_since(as_of) {
             let hidden_since = &after.hidden_writes(as_of) - &hidden;
             if !hidden_since.is_empty() {
                 let all = std::mem::replace(&mut listing.files, SortedListing::new(pool));
-                all.pages().try_for_each(|page| {
-                    listing.files.push(visible(page?, &hidden_since, None)?)
-                })?;
+                for page in all.pages() {
+                    listing.files.push(visible(page?, &hidden_since, None)?)?;
+                }
             }
             listing.files.sort();
             return Ok(listing);
         }
+        // The files of that commit are gone, so another attempt wouldn't find them.
         if scope.as_of.is_some() {
             break;
         }
-        tokio::time::sleep(Duration::from_millis(10 << attempt)).await;
+        tokio::time::sleep(Duration::from_millis(FIRST_PAUSE_MILLIS << attempt)).await;
     }
     bail!(
         Conflict,
@@ -164,6 +189,17 @@ pub async fn list_table(
     )
 }
 
+fn members_in_scope(
+    page: &FileList,
+    layout: &Layout,
+    scope: &Scope,
+    skipped: &mut Skipped,
+) -> Result<FileList> {
+    let members = layout.members(page, skipped)?;
+    members.filter(&scope.covers(layout, &members)?)
+}
+
+/// A request for all files, which stays out of hidden folders.
 fn request_for(layout: &Layout) -> ListRequest {
     let layout = layout.clone();
     ListRequest {
@@ -174,24 +210,22 @@ fn request_for(layout: &Layout) -> ListRequest {
 
 /// Finds the wanted partitions level by level, because `06` and `6` are one value in two folders.
 async fn folders(table: &Folder, layout: &Layout, scope: &Scope) -> Result<Vec<String>> {
-    /// Beyond this, a request for each folder costs more than listing all that is below.
-    const MAX_TO_EXPAND: usize = 4096;
     let mut found = vec![String::new()];
     let Some((depth, wanted)) = &scope.partitions else {
         return Ok(found);
     };
     for level in 0..*depth {
-        if found.len() > MAX_TO_EXPAND {
+        if found.len() > MAX_FOLDERS_TO_EXPAND {
             break;
         }
         let expand = |parent: String| {
             let folder = table.child(&parent);
-            async move { Ok::<_, mct_common::error::Error>((parent, folder.subfolders().await?)) }
+            async move { Ok::<_, Error>((parent, folder.subfolders().await?)) }
         };
-        let (mut expanded, mut children) = (
-            stream::iter(found).map(expand).buffer_unordered(128),
-            Vec::new(),
-        );
+        let mut expanded = stream::iter(found)
+            .map(expand)
+            .buffer_unordered(CONCURRENT_FOLDERS);
+        let mut children = Vec::new();
         while let Some((parent, names)) = expanded.try_next().await? {
             for name in names {
                 if layout.is_partition(level, &name) {
@@ -213,32 +247,35 @@ async fn folders(table: &Folder, layout: &Layout, scope: &Scope) -> Result<Vec<S
     Ok(found)
 }
 
-/// Checks that a location can be listed and holds no other kind of table, and returns some of its files.
+/// Checks that a location can be listed and holds no other kind of table, and returns some of its
+/// files.
 pub async fn check_location(folder: &Folder, layout: &Layout) -> Result<Vec<FileList>> {
-    const ENOUGH: usize = 500;
     let members = |page: &FileList| {
         layout
             .members(page, &mut Skipped::default())
             .map_err(|error| error.about(folder.location()))
     };
-    let (mut pages, mut sample, mut listed) = (folder.list(request_for(layout)), Vec::new(), 0);
-    while sample.iter().map(FileList::len).sum::<usize>() < ENOUGH
+    let mut pages = folder.list(request_for(layout));
+    let mut sample = Vec::new();
+    let mut listed = 0;
+    while sample.iter().map(FileList::len).sum::<usize>() < SAMPLE_FILES
         && let Some(page) = pages.try_next().await?
     {
         listed += page.len();
         sample.push(members(&page)?);
     }
     drop(pages);
-    if listed >= ENOUGH {
-        for prefix in ["_delta_log/", ".hoodie/", "metadata/"] {
-            let page = folder
-                .list(ListRequest {
-                    prefixes: vec![prefix.into()],
-                    ..ListRequest::default()
-                })
-                .try_next()
-                .await?;
-            page.as_ref().map(members).transpose()?;
+    if listed >= SAMPLE_FILES {
+        // The sample may have ended before another kind of table's metadata.
+        for prefix in TABLE_FORMAT_FOLDERS {
+            let request = ListRequest {
+                prefixes: vec![prefix.into()],
+                ..ListRequest::default()
+            };
+            let first_page = folder.list(request).try_next().await?;
+            if let Some(page) = first_page {
+                members(&page)?;
+            }
         }
     }
     if listed == 0 && folder.is_file().await? {

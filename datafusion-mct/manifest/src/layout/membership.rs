@@ -10,6 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use super::partitions::Layout;
 
+/// Hive pads the write ids in the folder names of a transactional table to this many digits.
+const ACID_ID_DIGITS: usize = 7;
+
 /// Narrows a table to some of the files below its location. The default takes them all.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FileRules {
@@ -36,19 +39,22 @@ impl fmt::Display for Skipped {
             (self.outside_layout, "outside the partition folders"),
             (self.other_extension, "with another extension"),
         ];
-        reasons
+        let mut phrases = reasons
             .iter()
             .filter(|(count, _)| *count > 0)
-            .map(|(count, why)| format!("{count} {why}"))
-            .join(", ")
-            .fmt(f)
+            .map(|(count, why)| format!("{count} {why}"));
+        phrases.join(", ").fmt(f)
     }
 }
 
+/// Where a folder lies.
 #[derive(Clone, Copy, PartialEq)]
 enum Place {
+    /// In one of the table's partitions.
     Inside,
+    /// In or below a hidden folder.
     Hidden,
+    /// In a folder that the partition keys or the file rules leave out.
     Outside,
 }
 
@@ -56,6 +62,7 @@ fn is_hidden(name: &str) -> bool {
     name.starts_with(['_', '.'])
 }
 
+/// Hadoop's tools leave these suffixes on the markers of folders, and on files being copied.
 fn is_unfinished_or_hidden(name: &str) -> bool {
     is_hidden(name) || name.ends_with("_$folder$") || name.ends_with("._COPYING_")
 }
@@ -65,34 +72,46 @@ fn split_name(key: &str) -> (&str, &str) {
     key.split_at(key.rfind('/').map_or(0, |slash| slash + 1))
 }
 
-/// Refuses a folder that shows the files to be another kind of table's, some of which would be dead.
+/// Whether a folder is named as in a transactional table of Hive's: `base_0000005`,
+/// `delta_0000001_0000002` or `delete_delta_0000001_0000002`.
+fn is_acid_folder(name: &str) -> bool {
+    let starts_with_id =
+        |text: &str| text.bytes().take_while(u8::is_ascii_digit).count() >= ACID_ID_DIGITS;
+    if let Some(id) = name.strip_prefix("base_") {
+        return id.starts_with('0') && starts_with_id(id);
+    }
+    let Some(ids) = name
+        .strip_prefix("delta_")
+        .or_else(|| name.strip_prefix("delete_delta_"))
+    else {
+        return false;
+    };
+    let last_id = ids.split('_').nth(1);
+    starts_with_id(ids) && last_id.is_some_and(|id| id.len() >= ACID_ID_DIGITS)
+}
+
+fn is_iceberg_metadata(folder: &str, name: &str) -> bool {
+    (folder == "metadata/" || folder.ends_with("/metadata/")) && name.contains(".metadata.json")
+}
+
+/// Refuses a folder that shows the location to hold another kind of table. Such a table keeps files
+/// whose rows no longer count.
 pub(super) fn check_folder(name: &str) -> Result<()> {
-    let numbered = |prefix: &str| {
-        name.strip_prefix(prefix)
-            .is_some_and(|rest| rest.bytes().take_while(u8::is_ascii_digit).count() >= 7)
-    };
-    let is_delta = |prefix: &str| {
-        numbered(prefix)
-            && name[prefix.len()..]
-                .split('_')
-                .nth(1)
-                .is_some_and(|last| last.len() >= 7)
-    };
     let kind = match name {
         "_delta_log" => "a Delta Lake table",
         ".hoodie" => "a Hudi table",
-        _ if is_delta("delta_") || is_delta("delete_delta_") => "a transactional (Hive ACID) table",
-        _ if numbered("base_") && name.as_bytes()[5] == b'0' => "a transactional (Hive ACID) table",
+        _ if is_acid_folder(name) => "a transactional (Hive ACID) table",
         _ => return Ok(()),
     };
     refuse(name, kind)
 }
 
-fn refuse(sign: &str, kind: &str) -> Result<()> {
+fn refuse(evidence: &str, kind: &str) -> Result<()> {
     bail!(
         Invalid,
-        "{} shows that the location holds {kind}, which is not supported: read as plain files, it would give wrong rows",
-        quoted(sign)
+        "{} shows that the location holds {kind}, which is not supported: read as plain files, it \
+         would give wrong rows",
+        quoted(evidence)
     )
 }
 
@@ -102,6 +121,7 @@ impl Layout {
         !is_hidden(name) || (0..self.keys.len()).any(|depth| self.is_partition(depth, name))
     }
 
+    /// Fails if the folder belongs to another kind of table.
     fn place_of(&self, folder: &str) -> Result<Place> {
         let mut partitions = 0;
         let mut is_ignored = false;
@@ -135,18 +155,20 @@ impl Layout {
 
     /// The page's files that belong to the table.
     pub(super) fn members(&self, page: &FileList, skipped: &mut Skipped) -> Result<FileList> {
+        // Neighbouring keys mostly share their folder, which is then judged only once.
         let mut last: Option<(&str, Place)> = None;
         let mut keep = Vec::with_capacity(page.len());
         for (key, &size) in page.keys().zip(page.sizes()) {
             let (folder, name) = split_name(key);
             let place = match last {
                 Some((known, place)) if known == folder => place,
-                _ => last.insert((folder, self.place_of(folder)?)).1,
+                _ => {
+                    let place = self.place_of(folder)?;
+                    last = Some((folder, place));
+                    place
+                }
             };
-            if place != Place::Hidden
-                && (folder == "metadata/" || folder.ends_with("/metadata/"))
-                && name.contains(".metadata.json")
-            {
+            if place != Place::Hidden && is_iceberg_metadata(folder, name) {
                 refuse(key, "an Iceberg table")?;
             }
             let reason_to_skip = match place {

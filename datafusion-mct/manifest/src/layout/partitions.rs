@@ -1,4 +1,4 @@
-//! Hive's `key=value` folders.
+//! Reads partition values from Hive's `key=value` folders, and spells the folders for values.
 
 use std::borrow::Cow;
 use std::fmt::Write;
@@ -18,10 +18,13 @@ use super::FileRules;
 
 /// The folder value that stands for NULL.
 pub const DEFAULT_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
+/// The longest name of a folder that file systems take.
+const MAX_NAME_BYTES: usize = 255;
 
 /// Which files below a location belong to a table, and what their folders say.
 #[derive(Debug, Clone)]
 pub struct Layout {
+    /// The partition keys, from the outermost folder in.
     pub keys: Vec<Column>,
     pub(super) file_rules: FileRules,
     /// The keys' names in lower case, since folders may have them in any.
@@ -59,6 +62,7 @@ fn unescape(text: &str) -> Cow<'_, str> {
         .unwrap_or_else(|_| percent_decode_str(text).map(char::from).collect())
 }
 
+/// Percent-encodes the characters that Hive does.
 fn escape(text: &str, out: &mut String) {
     for c in text.chars() {
         if c.is_ascii_control() || "\"#%'*/:=?\\{[]^".contains(c) {
@@ -67,6 +71,17 @@ fn escape(text: &str, out: &mut String) {
             out.push(c);
         }
     }
+}
+
+/// Names the folder whose value doesn't fit its key's type, and says what to do.
+fn bad_folder(folder: &str, error: Error) -> Error {
+    let advice = format!(
+        "Move the folder, or set '{}' = 'null' to read it as the NULL partition",
+        keys::BAD_VALUE
+    );
+    error
+        .about(format!("the partition folder {}", quoted(folder)))
+        .advise(advice)
 }
 
 impl Layout {
@@ -113,26 +128,30 @@ impl Layout {
 
     /// The part of a member's key that names its partition, with the last slash.
     pub fn folder_of<'k>(&self, key: &'k str) -> &'k str {
-        let end = self
-            .keys
-            .len()
-            .checked_sub(1)
-            .and_then(|last| memchr::memchr_iter(b'/', key.as_bytes()).nth(last));
-        &key[..end.map_or(0, |end| end + 1)]
+        let Some(last) = self.keys.len().checked_sub(1) else {
+            return "";
+        };
+        match memchr::memchr_iter(b'/', key.as_bytes()).nth(last) {
+            Some(slash) => &key[..=slash],
+            None => "",
+        }
     }
 
+    /// The partition values of the table's files.
     pub fn values(&self, files: &FileList) -> Result<PartitionValues> {
         let mut folders: Vec<&str> = Vec::new();
         let of_file = if self.keys.is_empty() {
             folders.push("");
             UInt32Array::from_value(0, files.len())
         } else {
-            UInt32Array::from_iter_values(files.keys().map(|key| {
+            let mut of_file = Vec::with_capacity(files.len());
+            for key in files.keys() {
                 if !folders.last().is_some_and(|folder| key.starts_with(folder)) {
                     folders.push(self.folder_of(key));
                 }
-                folders.len() as u32 - 1
-            }))
+                of_file.push(folders.len() as u32 - 1);
+            }
+            UInt32Array::from(of_file)
         };
         Ok(PartitionValues {
             partitions: self.parse(&folders)?,
@@ -152,15 +171,11 @@ impl Layout {
                 .split('/')
                 .map(|segment| segment.split_once('=').map(|(_, value)| unescape(value)));
             for builder in &mut builders {
-                match values.next().flatten().filter(|value| value != DEFAULT_PARTITION) {
-                    None => builder.push_null(),
-                    Some(value) => builder.push_text(value.as_bytes()).map_err(|misfit| {
-                        let advice = format!(
-                            "Move the folder, or set '{}' = 'null' to read it as the NULL partition",
-                            keys::BAD_VALUE
-                        );
-                        Error::from(misfit).about(format!("the partition folder {}", quoted(folder))).advise(advice)
-                    })?,
+                match values.next().flatten() {
+                    Some(value) if value != DEFAULT_PARTITION => builder
+                        .push_text(value.as_bytes())
+                        .map_err(|misfit| bad_folder(folder, misfit.into()))?,
+                    _ => builder.push_null(),
                 }
             }
         }
@@ -168,10 +183,11 @@ impl Layout {
             .iter_mut()
             .map(ColumnBuilder::finish)
             .collect::<Result<_>>()?;
+        // A table without keys has no column to take the number of rows from.
+        let options = RecordBatchOptions::new().with_row_count(Some(folders.len()));
+        let schema = arrow_schema(&self.keys);
         Ok(RecordBatch::try_new_with_options(
-            arrow_schema(&self.keys),
-            columns,
-            &RecordBatchOptions::new().with_row_count(Some(folders.len())),
+            schema, columns, &options,
         )?)
     }
 
@@ -180,16 +196,18 @@ impl Layout {
         self.spell(values, row, self.empty_string_folder)
     }
 
-    /// One spelling for all the folders that hold these values. Here `key=` is a partition of its own.
+    /// One spelling for all the folders that hold these values. Here `key=` is a partition of its
+    /// own.
     pub fn partition_name(&self, values: &[ArrayRef], row: usize) -> Result<String> {
         self.spell(values, row, "")
     }
 
+    /// The folders for one row of values, with `empty_string` in place of an empty value.
     fn spell(&self, values: &[ArrayRef], row: usize, empty_string: &str) -> Result<String> {
-        const LONGEST_NAME: usize = 255;
         let mut folder = String::new();
         for (key, values) in self.keys.iter().zip(values) {
-            let (start, mut text) = (folder.len(), Vec::new());
+            let start = folder.len();
+            let mut text = Vec::new();
             if values.is_valid(row) {
                 Spelling::for_table(values, &self.rules)?.write(row, &mut text)?;
             }
@@ -200,10 +218,10 @@ impl Layout {
                 [] => folder.push_str(empty_string),
                 text => escape(&String::from_utf8_lossy(text), &mut folder),
             }
-            if folder.len() - start > LONGEST_NAME {
+            if folder.len() - start > MAX_NAME_BYTES {
                 bail!(
                     BadData,
-                    "the value {} of {} makes a folder name of more than {LONGEST_NAME} bytes",
+                    "the value {} of {} makes a folder name of more than {MAX_NAME_BYTES} bytes",
                     quoted(text),
                     key.name
                 );
