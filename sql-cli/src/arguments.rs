@@ -1,4 +1,4 @@
-//! The command line.
+//! The command line. The doc comments of the arguments are the text of `--help`.
 
 use std::path::PathBuf;
 
@@ -6,13 +6,17 @@ use clap::{ArgMatches, Parser, Subcommand};
 
 use crate::output::Format;
 
+/// The least that `--memory-limit` takes.
+const MIN_MEMORY_BYTES: u64 = 1 << 20;
+
 const EXAMPLES: &str = "Examples:
   mct                                           start the prompt
   mct -f job.sql --hivevar day=20240131         run a script
   mct --format csv -c 'SELECT * FROM events'    export rows
   mct --warehouse s3://bucket/mct scheduler     run scheduled refreshes
 
-Stores are configured by their usual variables, such as AWS_ACCESS_KEY_ID. RUST_LOG=debug logs to stderr.";
+Stores are configured by their usual variables, such as AWS_ACCESS_KEY_ID. \
+RUST_LOG=debug logs to stderr.";
 
 /// SQL over folders of millions of small files
 #[derive(Debug, Parser)]
@@ -47,11 +51,11 @@ pub struct Arguments {
     pub format: Format,
 
     /// Give ${hivevar:NAME} a value
-    #[arg(long, value_name = "NAME=VALUE", value_parser = variable)]
+    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_variable)]
     pub hivevar: Vec<(String, String)>,
 
     /// Spill to disk, or fail, rather than use more memory than this, such as 4G
-    #[arg(long, global = true, value_name = "SIZE", value_parser = size)]
+    #[arg(long, global = true, value_name = "SIZE", value_parser = parse_memory_limit)]
     pub memory_limit: Option<usize>,
 
     /// Spread queries over these workers. Their shared secret is read from MCT_WORKER_SECRET
@@ -99,23 +103,21 @@ pub struct WorkerArguments {
     pub tls_key: Option<PathBuf>,
 }
 
-fn variable(text: &str) -> Result<(String, String), &'static str> {
+fn parse_variable(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=')
         .map(|(name, value)| (name.into(), value.into()))
         .ok_or("write NAME=VALUE")
 }
 
-fn size(text: &str) -> Result<usize, &'static str> {
-    let bytes = parse_size::Config::new()
-        .with_binary()
-        .parse_size(text)
-        .ok()
-        .filter(|bytes| *bytes >= 1 << 20);
-    bytes
-        .and_then(|bytes| bytes.try_into().ok())
-        .ok_or("write a size of at least 1M, such as 512M or 4G")
+fn parse_memory_limit(text: &str) -> Result<usize, &'static str> {
+    const EXPECTED: &str = "write a size of at least 1M, such as 512M or 4G";
+    match parse_size::Config::new().with_binary().parse_size(text) {
+        Ok(bytes) if bytes >= MIN_MEMORY_BYTES => bytes.try_into().map_err(|_| EXPECTED),
+        _ => Err(EXPECTED),
+    }
 }
 
+/// Statements to run.
 #[derive(Debug)]
 pub enum Script {
     Text(String),
@@ -126,22 +128,15 @@ impl Script {
     /// `-c` and `-f` run in the order in which they were given.
     pub fn in_order(matches: &ArgMatches) -> Vec<Self> {
         let places = |id| matches.indices_of(id).into_iter().flatten();
-        let texts = matches
-            .get_many("commands")
-            .into_iter()
-            .flatten()
-            .cloned()
-            .map(Self::Text);
-        let files = matches
-            .get_many("files")
-            .into_iter()
-            .flatten()
-            .cloned()
-            .map(Self::File);
-        let mut all: Vec<_> = places("commands")
-            .zip(texts)
-            .chain(places("files").zip(files))
-            .collect();
+        let texts = matches.get_many::<String>("commands").into_iter().flatten();
+        let files = matches.get_many::<PathBuf>("files").into_iter().flatten();
+        let mut all = Vec::new();
+        for (place, text) in places("commands").zip(texts) {
+            all.push((place, Self::Text(text.clone())));
+        }
+        for (place, file) in places("files").zip(files) {
+            all.push((place, Self::File(file.clone())));
+        }
         all.sort_by_key(|(place, _)| *place);
         all.into_iter().map(|(_, script)| script).collect()
     }

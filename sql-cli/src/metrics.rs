@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use axum::Router;
 use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use datafusion::arrow::array::AsArray;
 use datafusion::arrow::datatypes::Float64Type;
@@ -12,98 +13,124 @@ use tokio::net::TcpListener;
 
 use crate::failure::Failure;
 
-/// Each gauge's name, value and help.
-const GAUGES: [(&str, &str, &str); 11] = [
-    ("files", "files", "Files in the cache"),
-    ("bytes", "bytes", "Bytes in those files"),
-    ("version", "version", "The cache's latest version"),
-    (
-        "refresh_age_seconds",
-        "date_part('epoch', now()) - date_part('epoch', last_refresh)",
-        "Time since the last refresh began",
-    ),
-    (
-        "next_refresh_timestamp_seconds",
-        "date_part('epoch', next_refresh)",
-        "When the next refresh is due",
-    ),
-    (
-        "refresh_failures",
-        "coalesce(failures, 1)",
-        "Refreshes that have failed since the last good one",
-    ),
-    (
-        "metadata_files",
-        "metadata_files",
-        "Files that the cache's history takes",
-    ),
-    (
-        "metadata_bytes",
-        "metadata_bytes",
-        "Bytes that the cache's history takes",
-    ),
-    (
-        "live_metadata_bytes",
-        "live_metadata_bytes",
-        "Bytes that the latest snapshot takes",
-    ),
-    ("copy_bytes", "copy_bytes", "Bytes in compacted copies"),
-    (
-        "small_file_share",
-        "small_file_share",
-        "The share of files that are small",
-    ),
+const METRICS_CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
+const ERROR_CONTENT_TYPE: &str = "text/plain; charset=utf-8";
+
+/// A number that is reported for each cached table.
+struct Gauge {
+    /// Its name, after `mct_`.
+    name: &'static str,
+    /// An expression on the columns of `mct_tables()`.
+    sql: &'static str,
+    help: &'static str,
+}
+
+const GAUGES: [Gauge; 11] = [
+    Gauge {
+        name: "files",
+        sql: "files",
+        help: "Files in the cache",
+    },
+    Gauge {
+        name: "bytes",
+        sql: "bytes",
+        help: "Bytes in those files",
+    },
+    Gauge {
+        name: "version",
+        sql: "version",
+        help: "The cache's latest version",
+    },
+    Gauge {
+        name: "refresh_age_seconds",
+        sql: "date_part('epoch', now()) - date_part('epoch', last_refresh)",
+        help: "Time since the last refresh began",
+    },
+    Gauge {
+        name: "next_refresh_timestamp_seconds",
+        sql: "date_part('epoch', next_refresh)",
+        help: "When the next refresh is due",
+    },
+    // A cache that can't be read has no count, and shows as one failure.
+    Gauge {
+        name: "refresh_failures",
+        sql: "coalesce(failures, 1)",
+        help: "Refreshes that have failed since the last good one",
+    },
+    Gauge {
+        name: "metadata_files",
+        sql: "metadata_files",
+        help: "Files that the cache's history takes",
+    },
+    Gauge {
+        name: "metadata_bytes",
+        sql: "metadata_bytes",
+        help: "Bytes that the cache's history takes",
+    },
+    Gauge {
+        name: "live_metadata_bytes",
+        sql: "live_metadata_bytes",
+        help: "Bytes that the latest snapshot takes",
+    },
+    Gauge {
+        name: "copy_bytes",
+        sql: "copy_bytes",
+        help: "Bytes in compacted copies",
+    },
+    Gauge {
+        name: "small_file_share",
+        sql: "small_file_share",
+        help: "The share of files that are small",
+    },
 ];
 
+/// Answers `GET /metrics` until the future is dropped.
 pub async fn serve(listener: TcpListener, mct: Mct) -> Result<(), Failure> {
     let respond = async move || match render(&mct).await {
-        Ok(text) => (
-            StatusCode::OK,
-            [(
-                header::CONTENT_TYPE,
-                "text/plain; version=0.0.4; charset=utf-8",
-            )],
-            text,
-        ),
-        Err(error) => (
+        Ok(text) => response(StatusCode::OK, METRICS_CONTENT_TYPE, text),
+        Err(error) => response(
             StatusCode::SERVICE_UNAVAILABLE,
-            [(header::CONTENT_TYPE, "text/plain; charset=utf-8")],
+            ERROR_CONTENT_TYPE,
             error.to_string(),
         ),
     };
-    Ok(axum::serve(listener, Router::new().route("/metrics", get(respond))).await?)
+    let router = Router::new().route("/metrics", get(respond));
+    Ok(axum::serve(listener, router).await?)
 }
 
+fn response(status: StatusCode, content_type: &'static str, body: String) -> Response {
+    (status, [(header::CONTENT_TYPE, content_type)], body).into_response()
+}
+
+/// Every gauge of every cached table. A value that is NULL is left out.
 async fn render(mct: &Mct) -> datafusion_mct::Result<String> {
-    let values = GAUGES
-        .map(|(name, value, _)| format!("CAST({value} AS DOUBLE) AS {name}"))
+    let columns = GAUGES
+        .map(|Gauge { name, sql, .. }| format!("CAST({sql} AS DOUBLE) AS {name}"))
         .join(", ");
-    let batches = mct
-        .sql(&format!(
-            "SELECT table_name, {values} FROM mct_tables() WHERE mode IS DISTINCT FROM 'plain'"
-        ))
-        .await?
-        .collect()
-        .await?;
+    let query = format!(
+        "SELECT table_name, {columns} FROM mct_tables() WHERE mode IS DISTINCT FROM 'plain'"
+    );
+    let batches = mct.sql(&query).await?.collect().await?;
     let mut text = String::new();
-    for (index, (name, _, help)) in GAUGES.iter().enumerate() {
+    for (index, Gauge { name, help, .. }) in GAUGES.iter().enumerate() {
         _ = writeln!(text, "# HELP mct_{name} {help}.\n# TYPE mct_{name} gauge");
         for batch in &batches {
-            for (table, value) in batch
-                .column(0)
-                .as_string::<i32>()
-                .iter()
-                .zip(batch.column(index + 1).as_primitive::<Float64Type>())
-            {
+            let tables = batch.column(0).as_string::<i32>();
+            let values = batch.column(index + 1).as_primitive::<Float64Type>();
+            for (table, value) in tables.iter().zip(values) {
                 if let (Some(table), Some(value)) = (table, value) {
-                    let label = table
-                        .replace('\\', "\\\\")
-                        .replace('"', "\\\"")
-                        .replace('\n', "\\n");
+                    let label = escape_label(table);
                     _ = writeln!(text, "mct_{name}{{table=\"{label}\"}} {value}");
                 }
             }
         }
     }
     Ok(text)
+}
+
+fn escape_label(value: &str) -> String {
+    value
+        .replace('\\', "\\\\")
+        .replace('"', "\\\"")
+        .replace('\n', "\\n")
 }

@@ -8,7 +8,8 @@ use crate::failure::Failure;
 use crate::shell::{Shell, stop_signal};
 use crate::{metrics, terminal};
 
-/// How long a stopping scheduler waits for refreshes in progress. One that is cut off leaves the last snapshot.
+/// How long a stopping scheduler waits for refreshes in progress. One that is cut off leaves the
+/// last snapshot.
 const STOP_GRACE: Duration = Duration::from_secs(8);
 
 async fn listen(address: &str) -> Result<TcpListener, Failure> {
@@ -17,11 +18,11 @@ async fn listen(address: &str) -> Result<TcpListener, Failure> {
         .map_err(|error| Failure::about(format!("listening on {address}"), error))
 }
 
+/// `mct scheduler`: runs scheduled refreshes, and serves metrics if it is given an address.
 pub async fn scheduler(shell: Shell, metrics_address: Option<String>) -> Result<(), Failure> {
-    let listener = if let Some(address) = metrics_address {
-        Some(listen(&address).await?)
-    } else {
-        None
+    let listener = match metrics_address {
+        Some(address) => Some(listen(&address).await?),
+        None => None,
     };
     let scheduler = shell.mct.start_scheduler();
     let serving = async {
@@ -29,14 +30,21 @@ pub async fn scheduler(shell: Shell, metrics_address: Option<String>) -> Result<
         let Some(listener) = listener else {
             return std::future::pending().await;
         };
-        terminal::say(format!(
-            "Metrics are at http://{}/metrics",
-            listener.local_addr()?
-        ));
+        let address = listener.local_addr()?;
+        terminal::say(format!("Metrics are at http://{address}/metrics"));
         metrics::serve(listener, shell.mct.clone()).await
     };
-    tokio::select! { biased; stopped = stop_signal() => stopped?, failed = serving => failed? }
-    tokio::select! { () = scheduler.stop() => {}, _ = stop_signal() => {}, () = tokio::time::sleep(STOP_GRACE) => {} }
+    tokio::select! {
+        biased;
+        stopped = stop_signal() => stopped?,
+        failed = serving => failed?,
+    }
+    // A second signal ends the wait for work in progress.
+    tokio::select! {
+        () = scheduler.stop() => {}
+        _ = stop_signal() => {}
+        () = tokio::time::sleep(STOP_GRACE) => {}
+    }
     terminal::say("The scheduler has stopped");
     Ok(())
 }
@@ -52,8 +60,10 @@ mod distributed {
 
     use super::{Failure, listen, stop_signal, terminal};
     use crate::arguments::{Arguments, WorkerArguments};
+    use crate::shell::runtime;
 
-    /// It is no argument, because anyone on the machine can read those.
+    /// The workers' shared secret. It is not an argument, because anyone on the machine can read a
+    /// process's arguments.
     fn secret() -> String {
         std::env::var("MCT_WORKER_SECRET").unwrap_or_default()
     }
@@ -62,18 +72,22 @@ mod distributed {
         std::fs::read(path).map_err(|error| Failure::about(path.display(), error))
     }
 
+    /// The workers that `--workers` names, if any.
     pub fn cluster(arguments: &Arguments) -> Result<Option<Cluster>, Failure> {
         let authority = arguments.tls_ca.as_deref().map(read).transpose()?;
-        Ok((!arguments.workers.is_empty()).then(|| {
-            authority.into_iter().fold(
-                Cluster::new(&arguments.workers).secret(&secret()),
-                Cluster::tls,
-            )
-        }))
+        if arguments.workers.is_empty() {
+            return Ok(None);
+        }
+        let mut cluster = Cluster::new(&arguments.workers).secret(&secret());
+        if let Some(authority) = authority {
+            cluster = cluster.tls(authority);
+        }
+        Ok(Some(cluster))
     }
 
+    /// `mct worker`: runs parts of other processes' queries.
     pub async fn worker(arguments: &Arguments, own: WorkerArguments) -> Result<(), Failure> {
-        let mut worker = Worker::new(crate::shell::runtime(arguments)?).secret(&secret());
+        let mut worker = Worker::new(runtime(arguments)?).secret(&secret());
         match (&own.tls_cert, &own.tls_key, &arguments.tls_ca) {
             (Some(certificate), Some(key), Some(authority)) => {
                 worker = worker.tls(read(certificate)?, read(key)?, read(authority)?)
@@ -91,11 +105,16 @@ mod distributed {
             terminal::say(format!("The worker is listening on {address}"));
             std::future::pending().await
         };
+        let explain = |error| {
+            Failure::Message(format!(
+                "{error}. The secret is read from MCT_WORKER_SECRET"
+            ))
+        };
         // In this order, a worker that refuses to serve is never announced.
         tokio::select! {
             biased;
             stopped = stop_signal() => stopped,
-            failed = worker.serve(listener) => failed.map_err(|error| Failure::Message(format!("{error}. The secret is read from MCT_WORKER_SECRET"))),
+            failed = worker.serve(listener) => failed.map_err(explain),
             never = announce => never,
         }
     }

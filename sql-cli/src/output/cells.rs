@@ -1,9 +1,8 @@
 //! Values as JSON and as plain text.
 
-use std::fmt::Write;
 use std::sync::{Arc, LazyLock};
 
-use datafusion::arrow::array::{Array, AsArray};
+use datafusion::arrow::array::{Array, AsArray, MapArray};
 use datafusion::arrow::buffer::NullBuffer;
 use datafusion::arrow::datatypes::{DataType, FieldRef, Float32Type, Float64Type};
 use datafusion::arrow::error::ArrowError;
@@ -11,23 +10,26 @@ use datafusion::arrow::json::writer::{
     Encoder, EncoderFactory, EncoderOptions, NullableEncoder, make_encoder,
 };
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
+use serde::Serialize;
 
-static JSON: LazyLock<EncoderOptions> = LazyLock::new(|| {
+static JSON_OPTIONS: LazyLock<EncoderOptions> = LazyLock::new(|| {
     EncoderOptions::default()
         .with_explicit_nulls(true)
         .with_encoder_factory(Arc::new(Lossless))
 });
-const TEXT: FormatOptions<'static> = FormatOptions::new()
+const TEXT_OPTIONS: FormatOptions<'static> = FormatOptions::new()
     .with_display_error(false)
     .with_timestamp_format(Some("%Y-%m-%d %H:%M:%S%.f"));
 
-pub fn json<'a>(
+/// An encoder of a column's values as JSON.
+pub fn json_encoder<'a>(
     field: &'a FieldRef,
     array: &'a dyn Array,
 ) -> Result<NullableEncoder<'a>, ArrowError> {
-    make_encoder(field, array, &JSON)
+    make_encoder(field, array, &JSON_OPTIONS)
 }
 
+/// Appends one value, which may be NULL.
 pub fn write_json(encoder: &mut NullableEncoder<'_>, row: usize, out: &mut Vec<u8>) {
     if encoder.is_null(row) {
         out.extend_from_slice(b"null")
@@ -42,6 +44,7 @@ pub struct Texts<'a> {
     source: Source<'a>,
 }
 
+/// What turns a value into text.
 enum Source<'a> {
     Scalar(ArrayFormatter<'a>),
     Nested(NullableEncoder<'a>),
@@ -49,15 +52,12 @@ enum Source<'a> {
 
 impl<'a> Texts<'a> {
     pub fn new(field: &'a FieldRef, array: &'a dyn Array) -> Result<Self, ArrowError> {
-        let as_json = array
-            .data_type()
-            .is_nested()
-            .then(|| json(field, array).ok())
-            .flatten();
-        let source = if let Some(encoder) = as_json {
+        let source = if array.data_type().is_nested()
+            && let Ok(encoder) = json_encoder(field, array)
+        {
             Source::Nested(encoder)
         } else {
-            Source::Scalar(ArrayFormatter::try_new(array, &TEXT)?)
+            Source::Scalar(ArrayFormatter::try_new(array, &TEXT_OPTIONS)?)
         };
         Ok(Self {
             nulls: array.logical_nulls(),
@@ -76,34 +76,75 @@ impl<'a> Texts<'a> {
             Source::Nested(encoder) => {
                 let mut bytes = Vec::new();
                 encoder.encode(row, &mut bytes);
-                _ = text.write_str(&String::from_utf8_lossy(&bytes));
+                text.push_str(&String::from_utf8_lossy(&bytes));
             }
         }
         Ok(true)
     }
 }
 
-/// Arrow would write NaN and the infinities as null, and refuse a map whose keys are not text.
+/// Encodes floats and maps. Arrow would write NaN and the infinities as null, and refuse a map
+/// whose keys are not text.
 #[derive(Debug)]
 struct Lossless;
 
-struct With<F>(F);
+/// Writes finite floats as numbers, and the others as strings.
+struct FloatEncoder<'a, F> {
+    values: &'a [F],
+}
 
-impl<F: FnMut(usize, &mut Vec<u8>)> Encoder for With<F> {
+impl<F: Into<f64> + Copy + Serialize> Encoder for FloatEncoder<'_, F> {
     fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
-        self.0(row, out);
+        let value = self.values[row];
+        let number: f64 = value.into();
+        if number.is_finite() {
+            _ = serde_json::to_writer(out, &value);
+        } else if number.is_nan() {
+            out.extend_from_slice(b"\"NaN\"");
+        } else if number > 0.0 {
+            out.extend_from_slice(b"\"Infinity\"");
+        } else {
+            out.extend_from_slice(b"\"-Infinity\"");
+        }
     }
 }
 
-fn write_float<F: Into<f64> + Copy + serde::Serialize>(value: F, out: &mut Vec<u8>) {
-    match value.into() {
-        number if number.is_finite() => _ = serde_json::to_writer(out, &value),
-        number if number.is_nan() => out.extend_from_slice(b"\"NaN\""),
-        number => out.extend_from_slice(if number > 0.0 {
-            b"\"Infinity\""
-        } else {
-            b"\"-Infinity\""
-        }),
+/// Writes a map as an object. A key that is not a string becomes one that holds its JSON.
+struct MapEncoder<'a> {
+    offsets: &'a [i32],
+    keys: NullableEncoder<'a>,
+    values: NullableEncoder<'a>,
+}
+
+impl<'a> MapEncoder<'a> {
+    fn new(map: &'a MapArray, options: &'a EncoderOptions) -> Result<Self, ArrowError> {
+        let fields = map.entries().fields();
+        Ok(Self {
+            offsets: map.value_offsets(),
+            keys: make_encoder(&fields[0], map.keys(), options)?,
+            values: make_encoder(&fields[1], map.values(), options)?,
+        })
+    }
+}
+
+impl Encoder for MapEncoder<'_> {
+    fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
+        let entries = self.offsets[row] as usize..self.offsets[row + 1] as usize;
+        out.push(b'{');
+        for (index, entry) in entries.enumerate() {
+            if index > 0 {
+                out.push(b',');
+            }
+            let key_start = out.len();
+            self.keys.encode(entry, out);
+            if out[key_start] != b'"' {
+                let key = out.split_off(key_start);
+                _ = serde_json::to_writer(&mut *out, &String::from_utf8_lossy(&key));
+            }
+            out.push(b':');
+            write_json(&mut self.values, entry, out);
+        }
+        out.push(b'}');
     }
 }
 
@@ -115,35 +156,13 @@ impl EncoderFactory for Lossless {
         options: &'a EncoderOptions,
     ) -> Result<Option<NullableEncoder<'a>>, ArrowError> {
         let encoder: Box<dyn Encoder + 'a> = match array.data_type() {
-            DataType::Float32 => Box::new(With(|row, out: &mut Vec<u8>| {
-                write_float(array.as_primitive::<Float32Type>().value(row), out)
-            })),
-            DataType::Float64 => Box::new(With(|row, out: &mut Vec<u8>| {
-                write_float(array.as_primitive::<Float64Type>().value(row), out)
-            })),
-            DataType::Map(..) => {
-                let map = array.as_map();
-                let (fields, offsets) = (map.entries().fields(), map.value_offsets());
-                let (mut keys, mut values) = (
-                    make_encoder(&fields[0], map.keys(), options)?,
-                    make_encoder(&fields[1], map.values(), options)?,
-                );
-                Box::new(With(move |row: usize, out: &mut Vec<u8>| {
-                    out.push(b'{');
-                    for entry in offsets[row] as usize..offsets[row + 1] as usize {
-                        out.extend((entry > offsets[row] as usize).then_some(b','));
-                        let start = out.len();
-                        keys.encode(entry, out);
-                        if out[start] != b'"' {
-                            let key = out.split_off(start);
-                            _ = serde_json::to_writer(&mut *out, &String::from_utf8_lossy(&key));
-                        }
-                        out.push(b':');
-                        write_json(&mut values, entry, out);
-                    }
-                    out.push(b'}');
-                }))
-            }
+            DataType::Float32 => Box::new(FloatEncoder::<f32> {
+                values: array.as_primitive::<Float32Type>().values(),
+            }),
+            DataType::Float64 => Box::new(FloatEncoder::<f64> {
+                values: array.as_primitive::<Float64Type>().values(),
+            }),
+            DataType::Map(..) => Box::new(MapEncoder::new(array.as_map(), options)?),
             _ => return Ok(None),
         };
         Ok(Some(NullableEncoder::new(encoder, array.nulls().cloned())))

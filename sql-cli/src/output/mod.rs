@@ -11,6 +11,10 @@ use datafusion::execution::SendableRecordBatchStream;
 use crate::failure::Failure;
 use crate::terminal;
 
+/// How many rows of a table a terminal shows, until `\rows` changes that.
+const DEFAULT_MAX_ROWS: usize = 200;
+
+/// How rows are printed.
 #[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
     Table,
@@ -20,10 +24,11 @@ pub enum Format {
     Ndjson,
 }
 
+/// Prints results in the chosen format.
 pub struct Printer {
     pub format: Format,
     /// The most rows of a table that a terminal shows.
-    pub most_rows: usize,
+    pub max_rows: usize,
     is_terminal: bool,
 }
 
@@ -31,7 +36,7 @@ impl Printer {
     pub fn new(format: Format) -> Self {
         Self {
             format,
-            most_rows: 200,
+            max_rows: DEFAULT_MAX_ROWS,
             is_terminal: std::io::stdout().is_terminal(),
         }
     }
@@ -43,16 +48,19 @@ impl Printer {
         }
     }
 
-    /// Data reaches a file or a pipe as it is, and a terminal without what could drive it.
+    /// Writes to stdout. A file or a pipe gets the bytes as they are, and a terminal gets control
+    /// characters escaped.
     fn write(&self, bytes: &[u8]) -> Result<(), Failure> {
         let mut out = std::io::stdout().lock();
+        let mut write = |bytes: &[u8]| {
+            out.write_all(bytes)?;
+            out.flush()
+        };
         if self.is_terminal {
-            terminal::above_bars(|| {
-                out.write_all(terminal::harmless(&String::from_utf8_lossy(bytes)).as_bytes())
-                    .and_then(|()| out.flush())
-            })?;
+            let text = String::from_utf8_lossy(bytes);
+            terminal::above_bars(|| write(terminal::escape_controls(&text).as_bytes()))?;
         } else {
-            out.write_all(bytes).and_then(|()| out.flush())?;
+            write(bytes)?;
         }
         Ok(())
     }

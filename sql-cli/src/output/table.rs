@@ -2,28 +2,38 @@
 
 use console::{Alignment, Term, measure_text_width, pad_str};
 use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::Schema;
 use datafusion::execution::SendableRecordBatchStream;
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt};
 
 use super::Printer;
 use super::cells::Texts;
 use crate::failure::Failure;
-use crate::terminal::{self, harmless};
+use crate::terminal::{self, escape_controls};
 
 /// Off a terminal, this many rows set the widths. A later, longer value only sticks out.
 const MEASURED_ROWS: usize = 1000;
-const NARROWEST: usize = 10;
-/// So few rows are read in full, as a plan or a statement is, so long values wrap rather than being cut.
+/// Rather than make columns narrower than this, the last ones are left out.
+const MIN_SHARED_WIDTH: usize = 10;
+/// Even a lone column is this wide, which holds any one character.
+const MIN_WIDTH: usize = 2;
+/// What a column takes beside its text: a line on its left, and a space on each side.
+const COLUMN_FRAME_WIDTH: usize = 3;
+/// A result of so few rows, such as a plan, is meant to be read in full. So its long values wrap
+/// rather than being cut.
 const WRAPPED_ROWS: usize = 4;
 
 type Row = Vec<String>;
 
+/// How the columns are drawn.
 struct Layout {
+    /// One for each column that is shown. They don't include the frame.
     widths: Vec<usize>,
     alignments: Vec<Alignment>,
     overflow: Overflow,
 }
 
+/// What happens to a value that is wider than its column.
 #[derive(Clone, Copy, PartialEq)]
 enum Overflow {
     StickOut,
@@ -31,102 +41,103 @@ enum Overflow {
     Cut,
 }
 
+/// A name or a value as a cell shows it. A tab has no fixed width, so it is escaped too.
+fn cell_text(text: &str) -> String {
+    escape_controls(text).replace('\t', "\\t")
+}
+
 fn texts(batch: &RecordBatch) -> Result<Vec<Row>, Failure> {
-    let (mut rows, mut text) = (vec![Row::new(); batch.num_rows()], String::new());
+    let mut rows = vec![Row::new(); batch.num_rows()];
+    let mut text = String::new();
     for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
         let mut column = Texts::new(field, array)?;
         for (index, row) in rows.iter_mut().enumerate() {
-            row.push(if column.get(index, &mut text)? {
-                harmless(&text).replace('\t', "\\t")
+            if column.get(index, &mut text)? {
+                row.push(cell_text(&text));
             } else {
-                "NULL".into()
-            });
+                row.push("NULL".into());
+            }
         }
     }
     Ok(rows)
 }
 
+fn header(schema: &Schema) -> Row {
+    schema
+        .fields()
+        .iter()
+        .map(|field| cell_text(field.name()))
+        .collect()
+}
+
 pub(super) async fn print(
+    printer: &Printer,
+    stream: SendableRecordBatchStream,
+) -> Result<(), Failure> {
+    if printer.is_terminal {
+        print_fitted(printer, stream).await
+    } else {
+        print_all(printer, stream).await
+    }
+}
+
+/// Prints every row in full, as the rows come.
+async fn print_all(printer: &Printer, stream: SendableRecordBatchStream) -> Result<(), Failure> {
+    let schema = stream.schema();
+    let mut batches = stream.fuse();
+    let mut rows = Vec::new();
+    while rows.len() < MEASURED_ROWS
+        && let Some(batch) = batches.try_next().await?
+    {
+        rows.extend(texts(&batch)?);
+    }
+    let layout = Layout::measure(&schema, &rows);
+    printer.write(layout.draw_top(header(&schema), &rows).as_bytes())?;
+    while let Some(batch) = batches.try_next().await? {
+        printer.write(layout.draw(&texts(&batch)?).as_bytes())?;
+    }
+    printer.write(layout.rule('└', '┴', '┘').as_bytes())
+}
+
+/// Prints the first rows, in the terminal's width.
+async fn print_fitted(
     printer: &Printer,
     mut stream: SendableRecordBatchStream,
 ) -> Result<(), Failure> {
-    let (schema, mut rows, mut more) = (stream.schema(), Vec::new(), true);
-    let wanted = if printer.is_terminal {
-        printer.most_rows.saturating_add(1)
-    } else {
-        MEASURED_ROWS
-    };
-    while more && rows.len() < wanted {
-        match stream.try_next().await? {
-            Some(batch) if printer.is_terminal => rows.extend(texts(
-                &batch.slice(0, batch.num_rows().min(wanted - rows.len())),
-            )?),
-            Some(batch) => rows.extend(texts(&batch)?),
-            None => more = false,
-        }
-    }
-    let header: Row = schema
-        .fields()
-        .iter()
-        .map(|field| harmless(field.name()).replace('\t', "\\t"))
-        .collect();
-    let width = |column: usize| {
-        rows.iter()
-            .chain([&header])
-            .flat_map(|row| row[column].lines())
-            .map(measure_text_width)
-            .max()
-            .unwrap_or(0)
-    };
-    let alignments = schema.fields().iter().map(|field| {
-        if field.data_type().is_numeric() {
-            Alignment::Right
-        } else {
-            Alignment::Left
-        }
-    });
-    let mut layout = Layout {
-        widths: (0..header.len()).map(width).collect(),
-        alignments: alignments.collect(),
-        overflow: Overflow::StickOut,
-    };
-    let mut left_out = Vec::new();
-    if printer.is_terminal {
-        layout.overflow = if rows.len() <= WRAPPED_ROWS {
-            Overflow::Wrap
-        } else {
-            Overflow::Cut
-        };
-        layout.fit(Term::stdout().size().1.into());
-        if rows.len() > printer.most_rows {
-            rows.truncate(printer.most_rows);
-            left_out.push(format!("the rows after the first {}", rows.len()));
-        }
-        left_out.extend((layout.widths.len() < header.len()).then(|| {
-            format!(
-                "{} of {} columns",
-                header.len() - layout.widths.len(),
-                header.len()
-            )
-        }));
-    }
-    printer.write(
-        [
-            layout.rule("┌┬┐"),
-            layout.draw(&[header]),
-            layout.rule("├┼┤"),
-            layout.draw(&rows),
-        ]
-        .concat()
-        .as_bytes(),
-    )?;
-    while !printer.is_terminal
-        && more
+    let schema = stream.schema();
+    // One more row tells whether any are left out.
+    let wanted = printer.max_rows.saturating_add(1);
+    let mut rows = Vec::new();
+    while rows.len() < wanted
         && let Some(batch) = stream.try_next().await?
     {
-        printer.write(layout.draw(&texts(&batch)?).as_bytes())?;
+        let taken = batch.num_rows().min(wanted - rows.len());
+        rows.extend(texts(&batch.slice(0, taken))?);
     }
-    printer.write(layout.rule("└┴┘").as_bytes())?;
+    let mut layout = Layout::measure(&schema, &rows);
+    layout.overflow = if rows.len() <= WRAPPED_ROWS {
+        Overflow::Wrap
+    } else {
+        Overflow::Cut
+    };
+    let (_, terminal_width) = Term::stdout().size();
+    layout.fit(terminal_width.into());
+
+    let mut left_out = Vec::new();
+    if rows.len() > printer.max_rows {
+        rows.truncate(printer.max_rows);
+        left_out.push(format!("the rows after the first {}", rows.len()));
+    }
+    let columns = schema.fields().len();
+    if layout.widths.len() < columns {
+        left_out.push(format!(
+            "{} of {columns} columns",
+            columns - layout.widths.len()
+        ));
+    }
+
+    printer.write(layout.draw_top(header(&schema), &rows).as_bytes())?;
+    printer.write(layout.rule('└', '┴', '┘').as_bytes())?;
     if !left_out.is_empty() {
         terminal::say(format!(
             "Left out: {}. The csv and json formats print everything",
@@ -137,41 +148,77 @@ pub(super) async fn print(
 }
 
 impl Layout {
-    /// Narrows the widest columns, and then drops the last ones, until the table fits.
-    fn fit(&mut self, available: usize) {
-        let total = |widths: &[usize], most: usize| {
-            widths
+    /// Makes each column as wide as its name and its values in these rows.
+    fn measure(schema: &Schema, rows: &[Row]) -> Self {
+        let header = header(schema);
+        let mut widths = Vec::new();
+        let mut alignments = Vec::new();
+        for (column, field) in schema.fields().iter().enumerate() {
+            let lines = rows
                 .iter()
-                .map(|width| most.min(*width) + 3)
-                .sum::<usize>()
-                + 1
-        };
-        while self.widths.len() > 1 && total(&self.widths, NARROWEST) > available {
+                .chain([&header])
+                .flat_map(|row| row[column].lines());
+            widths.push(lines.map(measure_text_width).max().unwrap_or(0));
+            alignments.push(if field.data_type().is_numeric() {
+                Alignment::Right
+            } else {
+                Alignment::Left
+            });
+        }
+        Self {
+            widths,
+            alignments,
+            overflow: Overflow::StickOut,
+        }
+    }
+
+    /// The table's width if no column were wider than `limit`.
+    fn total_width(&self, limit: usize) -> usize {
+        let columns = self
+            .widths
+            .iter()
+            .map(|&width| width.min(limit) + COLUMN_FRAME_WIDTH);
+        // The last column has a line on its right too.
+        columns.sum::<usize>() + 1
+    }
+
+    /// Narrows the widest columns, and drops the last ones if that is not enough, until the table
+    /// fits.
+    fn fit(&mut self, available: usize) {
+        while self.widths.len() > 1 && self.total_width(MIN_SHARED_WIDTH) > available {
             self.widths.pop();
         }
-        let most = (2..=available)
+        let limit = (MIN_WIDTH..=available)
             .rev()
-            .find(|&most| total(&self.widths, most) <= available)
-            .unwrap_or(2);
-        self.widths
-            .iter_mut()
-            .for_each(|width| *width = most.min(*width));
+            .find(|&limit| self.total_width(limit) <= available)
+            .unwrap_or(MIN_WIDTH);
+        for width in &mut self.widths {
+            *width = limit.min(*width);
+        }
     }
 
-    fn rule(&self, corners: &str) -> String {
-        let corner = |at| corners.chars().nth(at).unwrap_or_default().to_string();
-        format!(
-            "{}{}{}\n",
-            corner(0),
-            self.widths
-                .iter()
-                .map(|width| "─".repeat(width + 2))
-                .collect::<Vec<_>>()
-                .join(&corner(1)),
-            corner(2)
-        )
+    /// A horizontal line, with these characters where it meets the vertical ones.
+    fn rule(&self, left: char, middle: char, right: char) -> String {
+        let spans: Vec<_> = self
+            .widths
+            .iter()
+            .map(|width| "─".repeat(width + 2))
+            .collect();
+        format!("{left}{}{right}\n", spans.join(&middle.to_string()))
     }
 
+    /// The header between its lines, and the first rows.
+    fn draw_top(&self, header: Row, rows: &[Row]) -> String {
+        [
+            self.rule('┌', '┬', '┐'),
+            self.draw(&[header]),
+            self.rule('├', '┼', '┤'),
+            self.draw(rows),
+        ]
+        .concat()
+    }
+
+    /// The lines that a cell takes in a column of this width.
     fn lines(&self, cell: &str, width: usize) -> Vec<String> {
         match self.overflow {
             Overflow::StickOut => cell.lines().map(Into::into).collect(),
@@ -188,20 +235,12 @@ impl Layout {
                 .zip(&self.widths)
                 .map(|(cell, &width)| self.lines(cell, width))
                 .collect();
-            for line in 0..cells.iter().map(Vec::len).max().unwrap_or(0).max(1) {
-                for ((cell, &width), &alignment) in
-                    cells.iter().zip(&self.widths).zip(&self.alignments)
-                {
-                    out.extend([
-                        "│ ",
-                        &pad_str(
-                            cell.get(line).map_or("", String::as_str),
-                            width,
-                            alignment,
-                            None,
-                        ),
-                        " ",
-                    ]);
+            let height = cells.iter().map(Vec::len).max().unwrap_or(0).max(1);
+            for line in 0..height {
+                for (column, cell) in cells.iter().enumerate() {
+                    let text = cell.get(line).map_or("", String::as_str);
+                    let padded = pad_str(text, self.widths[column], self.alignments[column], None);
+                    out.extend(["│ ", &padded, " "]);
                 }
                 out += "│\n";
             }
@@ -212,7 +251,9 @@ impl Layout {
 
 /// Lines of at most `width` columns, where a Chinese character takes two.
 fn wrap(text: &str, width: usize) -> Vec<String> {
-    let (mut lines, mut line, mut used) = (Vec::new(), String::new(), 0);
+    let mut lines = Vec::new();
+    let mut line = String::new();
+    let mut used = 0;
     for c in text.chars() {
         let needs = measure_text_width(c.encode_utf8(&mut [0; 4]));
         if used + needs > width && used > 0 {
@@ -226,6 +267,7 @@ fn wrap(text: &str, width: usize) -> Vec<String> {
     lines
 }
 
+/// As much of the text as fits, with an ellipsis if that is not all.
 fn cut(text: &str, width: usize) -> String {
     if measure_text_width(text) <= width {
         text.into()

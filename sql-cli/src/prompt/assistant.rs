@@ -10,17 +10,29 @@ use rustyline::completion::{Completer, FilenameCompleter, Pair};
 use rustyline::highlight::{CmdKind, Highlighter};
 use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 use rustyline::{Context, Helper, Hinter};
+use tokio::runtime::Handle;
+use tokio::time::timeout;
 
+use super::is_quit;
 use crate::shell::Shell;
-use crate::terminal::harmless;
+use crate::terminal::escape_controls;
 
-const KEYWORDS: &str = "ADD ALL ALTER ANALYZE AND ARRAY AS ASC BETWEEN BIGINT BINARY BOOLEAN BY CALL CASCADE CASE CAST COLUMNS COMMENT \
-    COMPUTE CREATE CROSS CSV DATABASE DATE DATETIME DECIMAL DELIMITED DESC DESCRIBE DISTINCT DOUBLE DROP ELSE END EXCEPT EXISTS EXPLAIN \
-    EXTERNAL FALSE FIELDS FLOAT FOR FORMAT FORMATTED FROM FULL GROUP HAVING IF IN INNER INSERT INT INTERSECT INTO IS JOIN JSON LEFT LIKE \
-    LIMIT LOCATION MAP MATERIALIZED METADATA MSCK NOT NULL OF ON OR ORC ORDER OUTER OVER OVERWRITE PARQUET PARTITION PARTITIONED \
-    PARTITIONS RECURSIVE REFRESH RENAME REPAIR RIGHT ROW SCHEMA SCHEMAS SELECT SERDE SERDEPROPERTIES SET SHOW SMALLINT STATISTICS STORED \
-    STRING STRUCT TABLE TABLES TBLPROPERTIES TEMPORARY TERMINATED TEXTFILE THEN TIMESTAMP TINYINT TO TRUE TSV UNION UNSET USE VALUES \
-    VARCHAR VERSION VIEW WHEN WHERE WITH";
+/// How long completion waits for names. With a slow warehouse it goes without them, so that typing
+/// isn't held up.
+const NAMES_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// The words to complete and highlight, with spaces between them.
+const KEYWORDS: &str = "\
+    ADD ALL ALTER ANALYZE AND ARRAY AS ASC BETWEEN BIGINT BINARY BOOLEAN BY CALL CASCADE CASE \
+    CAST COLUMNS COMMENT COMPUTE CREATE CROSS CSV DATABASE DATE DATETIME DECIMAL DELIMITED DESC \
+    DESCRIBE DISTINCT DOUBLE DROP ELSE END EXCEPT EXISTS EXPLAIN EXTERNAL FALSE FIELDS FLOAT FOR \
+    FORMAT FORMATTED FROM FULL GROUP HAVING IF IN INNER INSERT INT INTERSECT INTO IS JOIN JSON \
+    LEFT LIKE LIMIT LOCATION MAP MATERIALIZED METADATA MSCK NOT NULL OF ON OR ORC ORDER OUTER \
+    OVER OVERWRITE PARQUET PARTITION PARTITIONED PARTITIONS RECURSIVE REFRESH RENAME REPAIR RIGHT \
+    ROW SCHEMA SCHEMAS SELECT SERDE SERDEPROPERTIES SET SHOW SMALLINT STATISTICS STORED STRING \
+    STRUCT TABLE TABLES TBLPROPERTIES TEMPORARY TERMINATED TEXTFILE THEN TIMESTAMP TINYINT TO \
+    TRUE TSV UNION UNSET USE VALUES VARCHAR VERSION VIEW WHEN WHERE WITH";
+/// The library's own functions and procedures.
 const ROUTINES: [&str; 8] = [
     "mct_files",
     "mct_history",
@@ -32,6 +44,7 @@ const ROUTINES: [&str; 8] = [
     "rewrite_data_files",
 ];
 
+/// The line editor's helper.
 #[derive(Helper, Hinter)]
 pub struct Assistant {
     mct: Mct,
@@ -40,6 +53,19 @@ pub struct Assistant {
 
 fn is_word(c: char) -> bool {
     c.is_alphanumeric() || c == '_'
+}
+
+fn is_keyword(word: &str) -> bool {
+    KEYWORDS
+        .split(' ')
+        .any(|keyword| keyword.eq_ignore_ascii_case(word))
+}
+
+fn candidate(text: String) -> Pair {
+    Pair {
+        display: text.clone(),
+        replacement: text,
+    }
 }
 
 impl Assistant {
@@ -54,14 +80,44 @@ impl Assistant {
     async fn names(&self, line: &str) -> Vec<String> {
         let mut names = Shell::first_column(&self.mct, "SHOW TABLES").await;
         let words: BTreeSet<_> = line.split(|c| !is_word(c)).map(str::to_lowercase).collect();
-        for table in words
-            .iter()
-            .filter(|word| names.contains(word))
-            .collect::<Vec<_>>()
-        {
+        let mentioned: Vec<_> = words.iter().filter(|word| names.contains(word)).collect();
+        for table in mentioned {
             names.extend(Shell::first_column(&self.mct, &format!("DESCRIBE `{table}`")).await);
         }
         names
+    }
+
+    /// Completes a property's name in a list of properties, and otherwise a path.
+    fn complete_quoted(&self, line: &str, cursor: usize) -> rustyline::Result<(usize, Vec<Pair>)> {
+        let before = &line[..cursor];
+        let upper = before.to_uppercase();
+        let since_location = upper.rsplit("LOCATION").next().unwrap_or_default();
+        if !since_location.contains("PROPERTIES") {
+            return self.paths.complete_path(line, cursor);
+        }
+        let start = before.rfind('\'').map_or(cursor, |quote| quote + 1);
+        let keys = PROPERTIES
+            .iter()
+            .filter(|key| key.starts_with(&before[start..]));
+        Ok((start, keys.map(|key| candidate(key.to_string())).collect()))
+    }
+
+    /// The names and keywords that start with `typed`, in any case.
+    fn words_starting_with(&self, typed: &str, line: &str) -> BTreeSet<String> {
+        let names = timeout(NAMES_TIMEOUT, self.names(line));
+        let mut words = Handle::current().block_on(names).unwrap_or_default();
+        words.extend(ROUTINES.map(String::from));
+        if typed.starts_with(char::is_lowercase) {
+            words.extend(KEYWORDS.split(' ').map(str::to_lowercase));
+        } else if !typed.is_empty() {
+            words.extend(KEYWORDS.split(' ').map(String::from));
+        }
+        let prefix = typed.to_lowercase();
+        // The editor prints candidates as they are, so none may hold a control character.
+        let matches = |word: &String| {
+            word.to_lowercase().starts_with(&prefix) && escape_controls(word) == **word
+        };
+        words.into_iter().filter(matches).collect()
     }
 }
 
@@ -74,63 +130,21 @@ impl Completer for Assistant {
         cursor: usize,
         _: &Context<'_>,
     ) -> rustyline::Result<(usize, Vec<Pair>)> {
-        let (before, pair) = (&line[..cursor], |text: String| Pair {
-            display: text.clone(),
-            replacement: text,
-        });
-        if before.matches('\'').count() % 2 == 1 || before.starts_with("\\i ") {
-            let start = before.rfind('\'').map_or(cursor, |quote| quote + 1);
-            let properties: Vec<_> = PROPERTIES
-                .iter()
-                .filter(|key| key.starts_with(&before[start..]))
-                .map(|key| pair(key.to_string()))
-                .collect();
-            let in_properties = before
-                .to_uppercase()
-                .rsplit("LOCATION")
-                .next()
-                .is_some_and(|after| after.contains("PROPERTIES"));
-            return if in_properties {
-                Ok((start, properties))
-            } else {
-                self.paths.complete_path(line, cursor)
-            };
+        let before = &line[..cursor];
+        let is_in_string = before.matches('\'').count() % 2 == 1;
+        if is_in_string || before.starts_with("\\i ") {
+            return self.complete_quoted(line, cursor);
         }
         let start = before.trim_end_matches(is_word).len();
-        let typed = before[start..].to_lowercase();
-        // A slow warehouse costs the names, and not the keyboard.
-        let names = tokio::runtime::Handle::current()
-            .block_on(tokio::time::timeout(
-                Duration::from_secs(1),
-                self.names(line),
-            ))
-            .unwrap_or_default();
-        let in_lower_case = before[start..].starts_with(char::is_lowercase);
-        let keywords = KEYWORDS
-            .split(' ')
-            .filter(|_| !typed.is_empty())
-            .map(|word| {
-                if in_lower_case {
-                    word.to_lowercase()
-                } else {
-                    word.into()
-                }
-            });
-        let matching =
-            |word: &String| word.to_lowercase().starts_with(&typed) && harmless(word) == **word;
-        let found: BTreeSet<_> = names
-            .into_iter()
-            .chain(ROUTINES.map(String::from))
-            .chain(keywords)
-            .filter(matching)
-            .collect();
-        Ok((start, found.into_iter().map(pair).collect()))
+        let words = self.words_starting_with(&before[start..], line);
+        Ok((start, words.into_iter().map(candidate).collect()))
     }
 }
 
 impl Highlighter for Assistant {
     fn highlight<'l>(&self, line: &'l str, _: usize) -> Cow<'l, str> {
-        let (mut shown, mut rest) = (String::new(), line);
+        let mut shown = String::new();
+        let mut rest = line;
         while let Some(first) = rest.chars().next() {
             let length = match first {
                 '\'' | '"' | '`' => rest[1..].find(first).map_or(rest.len(), |close| close + 2),
@@ -143,15 +157,11 @@ impl Highlighter for Assistant {
                 '\'' => style(token).yellow(),
                 '-' if length > 1 => style(token).dim(),
                 '0'..='9' => style(token).magenta(),
-                _ if KEYWORDS
-                    .split(' ')
-                    .any(|keyword| keyword.eq_ignore_ascii_case(token)) =>
-                {
-                    style(token).green().bold()
-                }
+                _ if is_keyword(token) => style(token).green().bold(),
                 _ => style(token),
             };
-            (shown, rest) = (shown + &styled.to_string(), after);
+            shown += &styled.to_string();
+            rest = after;
         }
         shown.into()
     }
@@ -165,7 +175,7 @@ impl Validator for Assistant {
     fn validate(&self, typed: &mut ValidationContext<'_>) -> rustyline::Result<ValidationResult> {
         let text = typed.input();
         let is_whole = text.trim_start().starts_with('\\')
-            || super::is_quit(text)
+            || is_quit(text)
             || Statement::split(text)
                 .last()
                 .is_none_or(Statement::is_terminated);
