@@ -12,7 +12,10 @@ use datafusion::physical_plan::projection::ProjectionExec;
 
 use super::ScanSource;
 
-/// Runs first, because DataFusion's own rule comes after a repartition has been put between the two.
+/// Pushes a projection that calls `input_file_name()` into the scan below it.
+///
+/// It runs first, because DataFusion's own rule comes after a repartition has been put between the
+/// two.
 #[derive(Debug)]
 pub struct BindFileNames;
 

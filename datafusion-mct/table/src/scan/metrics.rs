@@ -4,6 +4,7 @@ use datafusion::physical_plan::metrics::{
     Count, ExecutionPlanMetricsSet, MetricBuilder, MetricType,
 };
 
+/// A scan's counters. Those without a unit in their name count files.
 #[derive(Debug, Clone)]
 pub(super) struct ScanMetrics {
     pub considered: Count,
@@ -38,6 +39,7 @@ impl ScanMetrics {
         }
     }
 
+    /// Adds the cost of some reads, as a columnar file reports it.
     pub fn spent(&self, (requests, bytes): (usize, u64)) {
         self.requests.add(requests);
         self.bytes_read.add(bytes as usize);

@@ -2,7 +2,18 @@
 //!
 //! One task decodes the manifest a slice at a time, prunes it, and keeps many reads in flight.
 //! The plan's partitions take whatever has arrived from a shared queue and decode it.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `source` | The node of DataFusion's plan, with its statistics from `estimate` |
+//! | `filter`, `pruner` | The predicates, and what they rule out |
+//! | `slices` | The files that are left, a slice at a time |
+//! | `fetcher`, `queue` | The reads, and the queue that bounds them |
+//! | `reader`, `assemble` | One partition's decoding, and the columns that come from names |
+//! | `copies` | Compacted copies in place of their sources |
+//! | `divide`, `sorted` | Scans in fixed parts, and in a declared order |
 
+mod assemble;
 mod copies;
 mod divide;
 mod estimate;
@@ -10,6 +21,7 @@ mod fetcher;
 mod file_names;
 mod filter;
 mod metrics;
+mod pruner;
 mod queue;
 mod reader;
 mod row_filter;
@@ -19,23 +31,24 @@ mod source;
 
 use std::sync::Arc;
 
-pub use copies::{CopyRead, SOURCE_KEY, copy_schema};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::config::ConfigOptions;
-#[cfg(feature = "proto")]
-pub(crate) use divide::divide_listing;
-pub use estimate::{Size, estimate};
-pub use file_names::BindFileNames;
-pub use filter::FileFilter;
-pub(crate) use filter::Pruner;
 use mct_common::error::Error;
 use mct_common::settings::Settings;
 use mct_manifest::cache::Chunk;
 use mct_manifest::layout::Listing;
-use mct_storage::FileList;
+use mct_storage::{FileList, KeyRange};
 use parking_lot::Mutex;
-pub use source::{Planned, ScanSource, Sharing};
+use serde::{Deserialize, Serialize};
 
+pub(crate) use self::copies::{CopyRead, SOURCE_KEY, copy_schema};
+#[cfg(feature = "proto")]
+pub(crate) use self::divide::divide_listing;
+pub(crate) use self::estimate::{Size, estimate};
+pub use self::file_names::BindFileNames;
+pub use self::filter::FileFilter;
+pub(crate) use self::pruner::Pruner;
+pub use self::source::{Planned, ScanSource, Sharing};
 use crate::dataset::Dataset;
 
 /// Less than this is not worth a partition of its own.
@@ -50,24 +63,29 @@ pub enum Inventory {
         chunks: Vec<(Arc<Chunk>, Share)>,
         copies: Vec<CopyRead>,
     },
+    /// A plain table's files.
     Listed(Arc<Listing>),
     /// Parts of a plain table that another process has listed, and this one lists again.
     Unlisted(Vec<UnlistedPart>),
+    /// Files that maintenance has chosen.
     Files(Vec<FileList>),
 }
 
-/// A range of a plain table's keys, and enough of the coordinator's listing to see the same files in it.
-#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
+/// A range of a plain table's keys, and enough of the coordinator's listing to see the same files
+/// in it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct UnlistedPart {
-    pub range: mct_storage::KeyRange,
+    pub range: KeyRange,
+    /// The number of the commit record that the coordinator listed.
     pub as_of: u64,
+    /// How many files it found in the range.
     pub files: u64,
     /// When the newest file was modified. Later ones have come since.
     pub newest: i64,
 }
 
 /// Every `of`th item from the `index`th on, so that several machines can divide any list evenly.
-#[derive(Debug, Clone, Copy, PartialEq, serde::Serialize, serde::Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Share {
     pub index: usize,
     pub of: usize,
@@ -76,18 +94,19 @@ pub struct Share {
 impl Share {
     pub const ALL: Self = Self { index: 0, of: 1 };
 
-    pub fn includes(self, item: usize) -> bool {
+    pub(crate) fn includes(self, item: usize) -> bool {
         item % self.of == self.index
     }
 }
 
 /// One column of a scan's output.
-#[derive(Debug, Clone, Copy, PartialEq, serde::Serialize, serde::Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Output {
     /// A position in the table's schema.
     Column(usize),
     /// The full name of the row's file.
     FileName,
+    /// That file's key below the table's location.
     Key,
     /// The file's position in [`Inventory::Files`].
     Ordinal,
@@ -96,6 +115,7 @@ pub enum Output {
 /// Files that could not be read, by ordinal. Some of their rows may have come out first.
 pub type Failures = Arc<Mutex<Vec<(usize, Error)>>>;
 
+/// What to read of a table, and how.
 #[derive(Debug, Clone)]
 pub struct Scan {
     pub dataset: Arc<Dataset>,
@@ -115,6 +135,7 @@ pub struct Scan {
 }
 
 impl Scan {
+    /// A scan with no filter, in as many partitions as its size is worth.
     pub fn new(
         dataset: &Arc<Dataset>,
         inventory: Inventory,
@@ -126,6 +147,7 @@ impl Scan {
         let worthwhile = (size.files / FILES_PER_PARTITION)
             .max(size.bytes / BYTES_PER_PARTITION)
             .max(1);
+        let max_partitions = options.execution.target_partitions;
         Self {
             dataset: Arc::clone(dataset),
             inventory,
@@ -135,16 +157,13 @@ impl Scan {
             has_limit: false,
             failures: None,
             keeps_order: false,
-            partitions: options
-                .execution
-                .target_partitions
-                .clamp(1, worthwhile as usize),
+            partitions: max_partitions.clamp(1, worthwhile as usize),
             settings: Settings::of(options),
         }
     }
 
-    /// A scan of given files that outlasts bad ones.
-    pub fn tolerant(
+    /// A scan of given files that records bad ones and goes on.
+    pub(crate) fn tolerant(
         dataset: &Arc<Dataset>,
         files: Vec<FileList>,
         outputs: Vec<Output>,
@@ -155,29 +174,24 @@ impl Scan {
             bytes: files.iter().map(FileList::bytes).sum(),
         };
         let failures = Failures::default();
-        (
-            Self {
-                failures: Some(Arc::clone(&failures)),
-                ..Self::new(dataset, Inventory::Files(files), outputs, size, options)
-            },
-            failures,
-        )
+        let mut scan = Self::new(dataset, Inventory::Files(files), outputs, size, options);
+        scan.failures = Some(Arc::clone(&failures));
+        (scan, failures)
     }
 
     /// The most workers that it can keep busy.
     pub fn divisibility(&self) -> usize {
-        let copies = if let Inventory::Cached { copies, .. } = &self.inventory {
-            &copies[..]
-        } else {
-            &[]
-        };
-        let parts = copies
-            .iter()
-            .flat_map(|copies| &copies.files)
-            .map(|file| 1 + file.size / BYTES_PER_PARTITION);
-        (self.size.files + parts.sum::<u64>()).max(1) as usize
+        let mut parts = self.size.files;
+        if let Inventory::Cached { copies, .. } = &self.inventory {
+            // A copy can be divided by its row groups.
+            for file in copies.iter().flat_map(|copies| &copies.files) {
+                parts += 1 + file.size / BYTES_PER_PARTITION;
+            }
+        }
+        parts.max(1) as usize
     }
 
+    /// The schema of its output.
     pub fn schema(&self) -> SchemaRef {
         let field = |output: &Output| match output {
             Output::Column(index) => self.dataset.schema.field(*index).clone(),
@@ -185,9 +199,8 @@ impl Scan {
             Output::Key => Field::new(SOURCE_KEY, DataType::Utf8View, true),
             Output::Ordinal => Field::new("mct_ordinal", DataType::UInt32, false),
         };
-        Arc::new(Schema::new(
-            self.outputs.iter().map(field).collect::<Vec<_>>(),
-        ))
+        let fields: Vec<_> = self.outputs.iter().map(field).collect();
+        Arc::new(Schema::new(fields))
     }
 
     /// The output columns that are read from the files.

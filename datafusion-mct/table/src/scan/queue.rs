@@ -7,12 +7,18 @@ use mct_common::error::Result;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+/// How much the window widens for each item taken. It thus grows fourfold with each round of reads.
+const WINDOW_GROWTH: usize = 3;
+
+/// A read first waits in [`Self::admit`] for a ticket, and then delivers its item with that.
 pub(super) struct Queue<T> {
     state: Mutex<State<T>>,
     memory: MemoryReservation,
     max_items: usize,
     max_bytes: usize,
+    /// Wakes those who wait to be admitted.
     has_room: Notify,
+    /// Wakes those who wait to take.
     has_items: Notify,
 }
 
@@ -21,7 +27,9 @@ struct State<T> {
     /// What has been admitted and not yet taken.
     items: usize,
     bytes: usize,
+    /// How many items may be admitted at once, for now.
     window: usize,
+    /// How the reads ended, once they have.
     end: Option<Result<()>>,
 }
 
@@ -57,7 +65,8 @@ impl<T> Queue<T> {
         self.state.lock().window
     }
 
-    /// Waits for room. An empty queue always has some, whatever the pool says, so a scan can't starve.
+    /// Waits for room. An empty queue always has some, whatever the pool says, so a scan can't
+    /// starve.
     pub async fn admit(&self, bytes: usize) -> Ticket {
         let memory = self.memory.new_empty();
         loop {
@@ -78,18 +87,20 @@ impl<T> Queue<T> {
         }
     }
 
+    /// Makes an item ready to be taken.
     pub fn deliver(&self, ticket: Ticket, item: T) {
         self.state.lock().ready.push_back((item, ticket));
         self.has_items.notify_waiters();
     }
 
-    /// Only the first call counts. An error reaches every taker at once.
+    /// Says that no more items will come. Only the first call counts. An error reaches every taker
+    /// at once.
     pub fn end(&self, outcome: Result<()>) {
         self.state.lock().end.get_or_insert(outcome);
         self.has_items.notify_waiters();
     }
 
-    /// `None` while nothing is ready and more may come.
+    /// What [`Self::take`] would return at once, or `None` if it would wait.
     pub fn try_take(&self) -> Option<Result<Option<(T, Ticket)>>> {
         let mut state = self.state.lock();
         if let Some(Err(error)) = &state.end {
@@ -100,14 +111,16 @@ impl<T> Queue<T> {
         };
         state.items -= 1;
         state.bytes -= ticket.0.size();
-        state.window = self.max_items.min(state.window + 3);
+        state.window = self.max_items.min(state.window + WINDOW_GROWTH);
         drop(state);
         self.has_room.notify_waiters();
         Some(Ok(Some((item, ticket))))
     }
 
+    /// Waits for the next item. `None` once the queue has ended and is empty.
     pub async fn take(&self) -> Result<Option<(T, Ticket)>> {
         loop {
+            // Asking to be woken comes before looking, so that no delivery is missed in between.
             let arrival = self.has_items.notified();
             if let Some(taken) = self.try_take() {
                 return taken;

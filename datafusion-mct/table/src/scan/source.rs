@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Constraints, DataFusionError, Result, Statistics, internal_err};
 use datafusion::config::ConfigOptions;
@@ -23,6 +24,7 @@ use datafusion::physical_plan::{
 };
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
+use mct_common::bounds::statistics_of_partition;
 use mct_common::statement::StatementState;
 use parking_lot::Mutex;
 
@@ -49,7 +51,8 @@ pub struct Planned {
 /// How a scan's partitions share its files.
 #[derive(Debug, Clone)]
 pub enum Sharing {
-    /// Each takes whatever has been read. That is the fastest, but all of them must run in one process.
+    /// Each takes whatever has been read. That is the fastest, but all of them must run in one
+    /// process.
     Pooled,
     /// Each has a fixed part, and may run anywhere.
     Fixed,
@@ -63,12 +66,18 @@ pub struct ScanSource {
     pub sharing: Sharing,
     /// Evaluated on the scan's output. Only `input_file_name()` brings one here.
     pub projection: Option<ProjectionExprs>,
-    schema: datafusion::arrow::datatypes::SchemaRef,
+    schema: SchemaRef,
     statistics: Arc<Statistics>,
     planned: Arc<Planned>,
     metrics: ExecutionPlanMetricsSet,
-    /// The run that partitions are joining, and which of them have.
-    joining: Mutex<Option<(Arc<Run>, Vec<bool>)>>,
+    /// The run that some partitions have yet to join.
+    joining: Mutex<Option<Joining>>,
+}
+
+/// A run, and which partitions have joined it.
+struct Joining {
+    run: Arc<Run>,
+    joined: Vec<bool>,
 }
 
 impl fmt::Debug for ScanSource {
@@ -79,7 +88,7 @@ impl fmt::Debug for ScanSource {
 
 impl Scan {
     /// A plan that runs the scan as it is, for use outside the optimizer.
-    pub fn into_plan(self) -> Arc<dyn ExecutionPlan> {
+    pub(crate) fn into_plan(self) -> Arc<dyn ExecutionPlan> {
         let statistics = Statistics::new_unknown(&self.schema());
         DataSourceExec::from_data_source(ScanSource::new(self, statistics, Planned::default()))
     }
@@ -113,7 +122,8 @@ impl ScanSource {
         }
     }
 
-    pub fn projected(mut self, projection: ProjectionExprs) -> Result<Self> {
+    /// The same source, with a projection on the scan's output.
+    pub(crate) fn projected(mut self, projection: ProjectionExprs) -> Result<Self> {
         self.schema = Arc::new(projection.project_schema(&self.scan.schema())?);
         self.statistics = Arc::new(Statistics {
             num_rows: self.statistics.num_rows,
@@ -145,15 +155,19 @@ impl ScanSource {
     /// Partitions share one run. A partition that opens a second time starts another.
     fn join_run(&self, partition: usize, context: &TaskContext) -> Result<Arc<Run>> {
         let mut joining = self.joining.lock();
-        let (run, mut joined) = match joining.take().filter(|(_, joined)| !joined[partition]) {
+        let mut current = match joining.take().filter(|current| !current.joined[partition]) {
             Some(current) => current,
-            None => (
-                self.start_run(Arc::clone(&self.scan), context)?,
-                vec![false; self.scan.partitions],
-            ),
+            None => Joining {
+                run: self.start_run(Arc::clone(&self.scan), context)?,
+                joined: vec![false; self.scan.partitions],
+            },
         };
-        joined[partition] = true;
-        *joining = joined.contains(&false).then(|| (Arc::clone(&run), joined));
+        current.joined[partition] = true;
+        let run = Arc::clone(&current.run);
+        // Once all have joined, only their streams keep the run alive.
+        if current.joined.contains(&false) {
+            *joining = Some(current);
+        }
         Ok(run)
     }
 
@@ -166,17 +180,10 @@ impl ScanSource {
         let run = match &self.sharing {
             Sharing::Pooled => self.join_run(partition, &context)?,
             Sharing::Fixed => {
-                let part = self
-                    .scan
-                    .divide(self.scan.partitions)?
-                    .swap_remove(partition);
-                self.start_run(
-                    Arc::new(Scan {
-                        partitions: 1,
-                        ..part
-                    }),
-                    &context,
-                )?
+                let mut parts = self.scan.divide(self.scan.partitions)?;
+                let mut part = parts.swap_remove(partition);
+                part.partitions = 1;
+                self.start_run(Arc::new(part), &context)?
             }
             Sharing::Sorted(ordering) => {
                 let scan = Arc::clone(&self.scan);
@@ -201,19 +208,27 @@ impl ScanSource {
 
     /// The table's constraints that hold for the output.
     fn constraints(&self) -> Option<Constraints> {
-        let arrow = self
-            .scan
-            .dataset
-            .definition
-            .arrow
-            .as_ref()
-            .filter(|_| self.projection.is_none())?;
+        if self.projection.is_some() {
+            return None;
+        }
+        let arrow = self.scan.dataset.definition.arrow.as_ref()?;
         let columns = self.scan.outputs.iter().map_while(|output| match output {
             Output::Column(index) => Some(*index),
             _ => None,
         });
         arrow.constraints().project(&columns.collect_vec())
     }
+}
+
+/// Whether the expression is `input_file_name()`.
+fn is_file_name(expr: &Arc<dyn PhysicalExpr>) -> bool {
+    let call = expr.downcast_ref::<ScalarFunctionExpr>();
+    call.is_some_and(|call| call.name() == "input_file_name")
+}
+
+fn calls_file_name(expr: &Arc<dyn PhysicalExpr>) -> bool {
+    expr.exists(|inner| Ok(is_file_name(inner)))
+        .unwrap_or(false)
 }
 
 impl DataSource for ScanSource {
@@ -253,23 +268,13 @@ impl DataSource for ScanSource {
             ("format", dataset.definition.stored_as.name().into()),
         ];
         facts.extend(self.planned.facts.iter().cloned());
-        facts.push((
-            "projection",
-            list(
-                self.schema
-                    .fields()
-                    .iter()
-                    .map(|field| field.name())
-                    .join(", "),
-            ),
-        ));
-        for (name, predicates) in [
-            ("partition_filters", &filter.exact),
-            ("pruning", &filter.hints),
-        ] {
-            facts.extend(
-                (!predicates.is_empty()).then(|| (name, list(predicates.iter().join(", ")))),
-            );
+        let mut columns = self.schema.fields().iter().map(|field| field.name());
+        facts.push(("projection", list(columns.join(", "))));
+        if !filter.exact.is_empty() {
+            facts.push(("partition_filters", list(filter.exact.iter().join(", "))));
+        }
+        if !filter.hints.is_empty() {
+            facts.push(("pruning", list(filter.hints.iter().join(", "))));
         }
         if let Sharing::Sorted(ordering) = &self.sharing {
             facts.push(("output_ordering", list(ordering.to_string())));
@@ -279,14 +284,8 @@ impl DataSource for ScanSource {
         } else {
             ", "
         };
-        write!(
-            f,
-            "{}",
-            facts
-                .iter()
-                .map(|(name, value)| format!("{name}={value}"))
-                .join(separator)
-        )
+        let mut pairs = facts.iter().map(|(name, value)| format!("{name}={value}"));
+        f.write_str(&pairs.join(separator))
     }
 
     fn output_partitioning(&self) -> Partitioning {
@@ -301,15 +300,16 @@ impl DataSource for ScanSource {
         properties.with_constraints(self.constraints().unwrap_or_default())
     }
 
-    /// The declared order is given only to a query that asks for it, since the pooled scan is faster.
+    /// The declared order is given only to a query that asks for it, since the pooled scan is
+    /// faster.
     fn try_pushdown_sort(
         &self,
         order: &[PhysicalSortExpr],
     ) -> Result<SortOrderPushdownResult<Arc<dyn DataSource>>> {
-        let (Some(arrow), Some(wanted)) = (
-            &self.scan.dataset.definition.arrow,
-            LexOrdering::new(order.to_vec()),
-        ) else {
+        let Some(arrow) = &self.scan.dataset.definition.arrow else {
+            return Ok(SortOrderPushdownResult::Unsupported);
+        };
+        let Some(wanted) = LexOrdering::new(order.to_vec()) else {
             return Ok(SortOrderPushdownResult::Unsupported);
         };
         let of_files = EquivalenceProperties::new_with_orderings(
@@ -331,7 +331,7 @@ impl DataSource for ScanSource {
     }
 
     fn partition_statistics(&self, partition: Option<usize>) -> Result<Arc<Statistics>> {
-        Ok(mct_common::bounds::statistics_of_partition(
+        Ok(statistics_of_partition(
             &self.statistics,
             partition,
             self.scan.partitions,
@@ -351,18 +351,12 @@ impl DataSource for ScanSource {
         self.metrics.clone()
     }
 
+    /// Takes only a projection that calls `input_file_name()`, and adds the column that answers it.
     fn try_swapping_with_projection(
         &self,
         projection: &ProjectionExprs,
     ) -> Result<Option<Arc<dyn DataSource>>> {
-        let is_file_name = |expr: &Arc<dyn PhysicalExpr>| {
-            expr.downcast_ref::<ScalarFunctionExpr>()
-                .is_some_and(|call| call.name() == "input_file_name")
-        };
-        if !projection.expr_iter().any(|expr| {
-            expr.exists(|inner| Ok(is_file_name(inner)))
-                .unwrap_or(false)
-        }) {
+        if !projection.expr_iter().any(|expr| calls_file_name(&expr)) {
             return Ok(None);
         }
         // The ordering is in terms of the output as it is.
@@ -391,31 +385,30 @@ impl DataSource for ScanSource {
         Ok(Some(Arc::new(self.with_scan(scan).projected(projection)?)))
     }
 
+    /// Takes filters as hints. The plan above still tests every one of them.
     fn try_pushdown_filters(
         &self,
         filters: Vec<Arc<dyn PhysicalExpr>>,
         _: &ConfigOptions,
     ) -> Result<FilterPushdownPropagation<Arc<dyn DataSource>>> {
-        let unanswered = FilterPushdownPropagation::with_parent_pushdown_result(vec![
-            PushedDown::No;
-            filters.len()
-        ]);
+        let none_pushed = vec![PushedDown::No; filters.len()];
+        let propagation = FilterPushdownPropagation::with_parent_pushdown_result(none_pushed);
         let mut scan = Scan::clone(&self.scan);
-        for filter in filters
-            .into_iter()
-            .filter(|filter| self.projection.is_none() && !is_volatile(filter))
-        {
-            scan.filter
-                .add_hint(reassign_expr_columns(filter, &scan.dataset.schema)?);
+        for filter in filters {
+            if self.projection.is_none() && !is_volatile(&filter) {
+                let hint = reassign_expr_columns(filter, &scan.dataset.schema)?;
+                scan.filter.add_hint(hint);
+            }
         }
         if scan.filter.hints.len() == self.scan.filter.hints.len() {
-            return Ok(unanswered);
+            return Ok(propagation);
         }
         let statistics = Arc::new(Statistics::clone(&self.statistics).to_inexact());
-        Ok(unanswered.with_updated_node(Arc::new(Self {
+        let source: Arc<dyn DataSource> = Arc::new(Self {
             statistics,
             ..self.with_scan(scan)
-        }) as _))
+        });
+        Ok(propagation.with_updated_node(source))
     }
 
     fn apply_expressions(
@@ -427,14 +420,8 @@ impl DataSource for ScanSource {
             .iter()
             .flat_map(ProjectionExprs::expr_iter)
             .collect_vec();
-        for expr in self
-            .scan
-            .filter
-            .exact
-            .iter()
-            .chain(&self.scan.filter.hints)
-            .chain(&projected)
-        {
+        let filter = &self.scan.filter;
+        for expr in filter.exact.iter().chain(&filter.hints).chain(&projected) {
             if visit(expr)? == TreeNodeRecursion::Stop {
                 return Ok(TreeNodeRecursion::Stop);
             }
