@@ -11,7 +11,7 @@ use datafusion::prelude::SessionContext;
 use mct_common::error::{Error, Result};
 use mct_common::name::TableName;
 use mct_table::dataset::Dataset;
-use mct_table::provider::{Attendance, attend};
+use mct_table::provider::{DueWorkOutcome, run_due_work};
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
@@ -70,7 +70,7 @@ pub(crate) struct Agenda {
     warehouse: Arc<Warehouse>,
     session: SessionContext,
     items: HashMap<TableName, Item>,
-    running: JoinSet<(TableName, Attendance)>,
+    running: JoinSet<(TableName, DueWorkOutcome)>,
 }
 
 impl Agenda {
@@ -118,10 +118,10 @@ impl Agenda {
             self.start_due();
             tokio::select! {
                 _ = &mut stopped => break,
-                Some(Ok((name, attended))) = self.running.join_next() => {
+                Some(Ok((name, outcome))) = self.running.join_next() => {
                     if let Some(item) = self.items.get_mut(&name) {
-                        item.next = item.next.or(attended.next);
-                        item.compacted_after = attended.compacted_after;
+                        item.next = item.next.or(outcome.next);
+                        item.compacted_after = outcome.compacted_after;
                     }
                 }
                 () = tokio::time::sleep(TICK) => {}
@@ -188,9 +188,9 @@ async fn attend_or_retry(
     dataset: Arc<Dataset>,
     compacted_after: Option<u64>,
     context: Arc<TaskContext>,
-) -> Attendance {
+) -> DueWorkOutcome {
     // As a task of its own, even a panic is an error to try again after.
-    let task = SpawnedTask::spawn(attend(Arc::clone(&dataset), compacted_after, context));
+    let task = SpawnedTask::spawn(run_due_work(Arc::clone(&dataset), compacted_after, context));
     let error = match task.await {
         Ok(Ok(attendance)) => return attendance,
         Ok(Err(error)) => error,
@@ -200,7 +200,7 @@ async fn attend_or_retry(
     host.notice(format!(
         "Scheduled work failed, and will be tried again: {error}"
     ));
-    Attendance {
+    DueWorkOutcome {
         next: Some(host.now() + RETRY_DELAY),
         compacted_after,
     }

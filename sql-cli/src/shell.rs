@@ -82,7 +82,9 @@ pub async fn stop_signal() -> Result<(), Failure> {
 impl Shell {
     /// Makes a session, and installs the warehouse on it.
     pub async fn open(arguments: &Arguments) -> Result<Self, Failure> {
-        let builder = Mct::builder(&arguments.warehouse).on_event(terminal::listener());
+        let builder = Mct::builder(&arguments.warehouse)
+            .on_event(terminal::listener())
+            .stack_bytes(crate::MAIN_STACK_BYTES);
         #[cfg(feature = "distributed")]
         let builder = match crate::services::cluster(arguments)? {
             Some(cluster) => builder.cluster(cluster),

@@ -293,7 +293,7 @@ fn a_deep_query_works_in_every_kind_of_statement() {
             format!("EXECUTE p({ones})"),
             format!("CREATE VIEW w AS SELECT {ones}"),
         ] {
-            assert_mentions(session.error(&sql).await, &["mct.stack_bytes"]);
+            assert_mentions(session.error(&sql).await, &["stack_bytes"]);
         }
         assert_mentions(
             session.error("SET mct.stack_bytes = 99999999").await,

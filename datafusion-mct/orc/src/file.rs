@@ -33,7 +33,7 @@ const UNNAMED_PREFIX: &str = "_col";
 /// A smaller stripe is read whole, since that costs less than a second request.
 const SMALL_STRIPE_BYTES: u64 = 1 << 20;
 /// So is any stripe, if at least this share of its columns is read.
-const MOST_COLUMNS_PERCENT: usize = 75;
+const MAX_COLUMNS_PERCENT: usize = 75;
 
 pub(crate) struct OrcFile {
     tail: Tail,
@@ -140,7 +140,7 @@ impl Footer for OrcFile {
             return Ok(Stripe::open(&self.tail, group, &self.selection.read, fetched)?.ranges());
         }
         let reads_most_columns =
-            100 * self.selection.read.len() >= MOST_COLUMNS_PERCENT * self.fields.len();
+            100 * self.selection.read.len() >= MAX_COLUMNS_PERCENT * self.fields.len();
         if stripe.data_length() < SMALL_STRIPE_BYTES || reads_most_columns {
             range.start = range.start.saturating_sub(stripe.data_length());
         }

@@ -231,7 +231,8 @@ impl Write<'_> {
                 let differ = |(own, other): (&FixedKey, &FixedKey)| {
                     own.key == other.key && own.value != other.value
                 };
-                ours.is_twin_of(theirs) && !fixed.iter().cartesian_product(its_fixed).any(differ)
+                ours.has_same_files_as(theirs)
+                    && !fixed.iter().cartesian_product(its_fixed).any(differ)
             }
             _ => self.head.table == other.head.table,
         };

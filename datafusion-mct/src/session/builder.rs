@@ -29,6 +29,7 @@ pub struct MctBuilder {
     host: Host,
     variables: Option<Variables>,
     is_read_only: bool,
+    stack_bytes: Option<usize>,
     #[cfg(feature = "distributed")]
     cluster: Option<Cluster>,
 }
@@ -40,6 +41,7 @@ impl MctBuilder {
             host: Host::default(),
             variables: None,
             is_read_only: false,
+            stack_bytes: None,
             #[cfg(feature = "distributed")]
             cluster: None,
         }
@@ -86,6 +88,14 @@ impl MctBuilder {
         self
     }
 
+    /// Says that the threads which run queries have stacks of this size, and not Tokio's 2 MB.
+    ///
+    /// A statement that is too deep for them is refused, so larger stacks admit longer chains of operators.
+    pub fn stack_bytes(mut self, bytes: usize) -> Self {
+        self.stack_bytes = Some(bytes);
+        self
+    }
+
     /// Reads the warehouse's list of schemas, and lets the session see them beside its own.
     ///
     /// It also adds the `mct_` table functions, the `MCT` table factory and the `mct.` settings. A
@@ -108,7 +118,7 @@ impl MctBuilder {
             #[cfg(feature = "distributed")]
             self.cluster,
         )?;
-        attach(&catalog, &mut session.state_ref().write())?;
+        attach(&catalog, self.stack_bytes, &mut session.state_ref().write())?;
         Ok(Mct {
             runner: Arc::new(Runner::new(session, catalog)),
         })
@@ -116,11 +126,15 @@ impl MctBuilder {
 }
 
 /// Changes the state in place, so that all which the application has put there stays.
-fn attach(catalog: &Arc<Catalog>, state: &mut SessionState) -> Result<()> {
+fn attach(
+    catalog: &Arc<Catalog>,
+    stack_bytes: Option<usize>,
+    state: &mut SessionState,
+) -> Result<()> {
     let extensions = &mut state.config_mut().options_mut().extensions;
-    if extensions.get::<Settings>().is_none() {
-        extensions.insert(Settings::default());
-    }
+    let mut settings = extensions.get::<Settings>().cloned().unwrap_or_default();
+    settings.stack_bytes = stack_bytes.unwrap_or(settings.stack_bytes);
+    extensions.insert(settings);
     let factory = Factory {
         catalog: Arc::clone(catalog),
     };

@@ -122,7 +122,7 @@ impl Layout {
     }
 
     /// Whether a member lies where a write puts its files: directly in a partition's folder.
-    pub fn writes_beside(&self, key: &str) -> bool {
+    pub fn is_directly_in_partition(&self, key: &str) -> bool {
         key.matches('/').count() == self.keys.len()
     }
 

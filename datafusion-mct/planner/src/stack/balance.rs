@@ -8,7 +8,7 @@ use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator, binary_e
 use crate::guards::{has_expr, rewrite_exprs};
 
 /// A chain of up to this many terms stays as it was written.
-const LONGEST_UNBALANCED: usize = 32;
+const MAX_UNBALANCED: usize = 32;
 
 /// Balances the long chains of a plan. Their terms keep their order, and columns their names.
 pub(crate) fn balance_conditions(plan: LogicalPlan) -> Result<LogicalPlan> {
@@ -30,7 +30,7 @@ fn is_long_chain(mut expr: &Expr) -> bool {
     else {
         return false;
     };
-    for _ in 0..LONGEST_UNBALANCED {
+    for _ in 0..MAX_UNBALANCED {
         match expr {
             Expr::BinaryExpr(link) if link.op == *operator => expr = &link.left,
             _ => return false,

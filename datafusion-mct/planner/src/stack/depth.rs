@@ -29,7 +29,7 @@ const STAGED_NODE_BYTES: usize = 52 << 10;
 const BUILD_FACTOR: usize = if cfg!(debug_assertions) { 1 } else { 4 };
 
 /// DataFusion can optimize a plan of this many levels on a 2 MB stack.
-const MOST_LEVELS_OPTIMIZED_IN_PLACE: usize = 48;
+const MAX_LEVELS_OPTIMIZED_IN_PLACE: usize = 48;
 
 /// The deepest path through a plan or an expression.
 #[derive(Debug, Clone, Copy, Default)]
@@ -104,7 +104,7 @@ impl Depth {
 
     /// Whether it must be optimized on a large stack.
     pub fn is_deep(self) -> bool {
-        self.levels > MOST_LEVELS_OPTIMIZED_IN_PLACE
+        self.levels > MAX_LEVELS_OPTIMIZED_IN_PLACE
     }
 
     /// Refuses what the session's threads have too little stack to run.
@@ -115,7 +115,7 @@ impl Depth {
             bail!(
                 Invalid,
                 "the statement chains too many operators, joins, CTEs or views for threads with {} KB of stack, \
-                 and needs {} KB. Store a part of it in a table, or run it on larger stacks and set mct.stack_bytes",
+                 and needs {} KB. Store a part of it in a table, or run it on larger stacks and say so with MctBuilder::stack_bytes",
                 available >> 10,
                 needed.div_ceil(1 << 10)
             );

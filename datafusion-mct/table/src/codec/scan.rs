@@ -255,7 +255,7 @@ impl EncodedFiles {
             for file in &mut set.files {
                 file.summary.columns.retain(|name, _| tested.contains(name));
             }
-            for chunk in set.sift_by.iter_mut().flatten() {
+            for chunk in set.live_chunks.iter_mut().flatten() {
                 *chunk = trimmed(chunk);
             }
         }

@@ -118,7 +118,7 @@ impl Dataset {
     }
 
     /// Whether both tables have the same files in the same partitions.
-    pub fn is_twin_of(&self, other: &Self) -> bool {
+    pub fn has_same_files_as(&self, other: &Self) -> bool {
         self.location
             .overlap(&other.location)
             .is_some_and(|overlap| overlap.is_same_folder())

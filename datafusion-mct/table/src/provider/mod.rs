@@ -22,7 +22,7 @@ pub use options::{CompactOptions, ExpireOptions, RemoveOrphansOptions, RewriteMa
 pub use reports::{
     AnalyzeReport, CompactReport, ExpireReport, RefreshReport, RewriteManifestsReport, SnapshotInfo,
 };
-pub use schedule::{Attendance, attend};
+pub use schedule::{DueWorkOutcome, run_due_work};
 #[cfg(feature = "proto")]
 pub(crate) use sink::Sink;
 pub use table::{AsOf, ManifestTable};

@@ -181,7 +181,7 @@ impl Request<'_> {
             // Copies have statistics even if the table was never analyzed.
             let summaries = copy_files.iter().map(|file| &file.summary).collect_vec();
             selection.bounds = Bounds::of_summaries(&summaries, self.projected())?.merge()?;
-            selection.is_exact &= copies.iter().all(|copies| copies.sift_by.is_none());
+            selection.is_exact &= copies.iter().all(|copies| copies.live_chunks.is_none());
         }
 
         let mut work = selection.size;

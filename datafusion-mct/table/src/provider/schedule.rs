@@ -16,9 +16,9 @@ use crate::scan::FileFilter;
 /// How soon a table is looked at again for files to compact, since others may refresh it.
 const COMPACTION_RECHECK: TimeDelta = TimeDelta::minutes(1);
 
-/// What a scheduler keeps of a table between two calls of [`attend`].
+/// What a scheduler keeps of a table between two calls of [`run_due_work`].
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Attendance {
+pub struct DueWorkOutcome {
     /// When to call again. `None` is never.
     pub next: Option<DateTime<Utc>>,
     /// The number of the refresh after which it was last compacted.
@@ -26,22 +26,22 @@ pub struct Attendance {
 }
 
 /// Does what is due, unless another process is at it.
-pub async fn attend(
+pub async fn run_due_work(
     dataset: Arc<Dataset>,
     compacted_after: Option<u64>,
     context: Arc<TaskContext>,
-) -> Result<Attendance> {
+) -> Result<DueWorkOutcome> {
     let cache = dataset.cached()?;
     let next_refresh = refresh_if_due(&dataset, &context).await?;
     if !cache.options.compaction {
-        return Ok(Attendance {
+        return Ok(DueWorkOutcome {
             next: next_refresh,
             compacted_after: None,
         });
     }
     let recheck = dataset.host().now() + COMPACTION_RECHECK;
     let next = Some(next_refresh.map_or(recheck, |next| next.min(recheck)));
-    let unchanged = Attendance {
+    let unchanged = DueWorkOutcome {
         next,
         compacted_after,
     };
@@ -65,7 +65,7 @@ pub async fn attend(
         .hold_while(compacting)
         .await
         .map_err(|error| error.about(format!("compacting {}", dataset.name)))?;
-    Ok(Attendance {
+    Ok(DueWorkOutcome {
         next,
         compacted_after: Some(latest.refreshes),
     })

@@ -59,7 +59,7 @@ pub struct CopyRead {
     /// How many of its sources are still in the table unchanged. Only their rows count.
     pub live_sources: u64,
     /// The chunks that name those sources, if the copies hold dead rows to be filtered out.
-    pub sift_by: Option<Vec<Arc<Chunk>>>,
+    pub live_chunks: Option<Vec<Arc<Chunk>>>,
     /// Which row groups of each file to read.
     pub share: Share,
 }
@@ -74,12 +74,12 @@ impl CopyRead {
             .cloned()
             .collect_vec();
         let live_sources = chunks.iter().map(|chunk| chunk.files_in(set)).sum();
-        let sift_by = (live_sources < set.sources).then_some(chunks);
+        let live_chunks = (live_sources < set.sources).then_some(chunks);
         (live_sources > 0).then(|| Self {
             ids: set.ids.clone(),
             files: set.files.clone(),
             live_sources,
-            sift_by,
+            live_chunks,
             share: Share::ALL,
         })
     }
@@ -89,7 +89,7 @@ impl CopyRead {
         &self,
         manifest: &Manifest,
     ) -> Result<Option<Arc<HashSet<String>>>> {
-        let Some(chunks) = &self.sift_by else {
+        let Some(chunks) = &self.live_chunks else {
             return Ok(None);
         };
         let ids: HashSet<&str> = self.ids.iter().map(String::as_str).collect();

@@ -110,7 +110,7 @@ impl Staged {
 
     /// Whether rows for this table can be part of the same commit.
     pub fn is_for(&self, dataset: &Dataset) -> bool {
-        self.dataset.is_twin_of(dataset)
+        self.dataset.has_same_files_as(dataset)
     }
 
     /// Writes rows to files. The streams have the table's columns in order, each of a type that

@@ -94,7 +94,7 @@ async fn check_other_tables(dataset: &Dataset, files: &[FileList]) -> Result<()>
                 .key_here(key)
                 .is_some_and(|there| layout.is_member(&there));
             // A table that only reads our files, from further up, doesn't own them.
-            let is_ours = write_of(key).is_some() && dataset.layout.writes_beside(key);
+            let is_ours = write_of(key).is_some() && dataset.layout.is_directly_in_partition(key);
             is_read && (matches!(overlap, Overlap::LiesIn(_)) || !is_ours)
         };
         if let Some(key) = files.iter().flat_map(FileList::keys).find(is_theirs) {
