@@ -1,21 +1,78 @@
 //! Tells DataFusion's DROP TABLE and DROP VIEW from the other callers of `deregister_table`.
 //!
-//! `SessionContext::deregister_table` and CREATE OR REPLACE TABLE AS must delete nothing: the latter has yet to read
-//! its query. Only DROP looks a table up, asks for its type but never its schema, and deregisters it, all without waiting.
+//! `SessionContext::deregister_table` and CREATE OR REPLACE must delete nothing: the replacement has yet to
+//! be made, and may read the old table. DataFusion says no more than the order of its calls, which it makes
+//! on one thread with no wait between them:
+//!
+//! | Statement | Calls |
+//! |---|---|
+//! | DROP | `table`, `table_type`, `deregister_table` |
+//! | CREATE OR REPLACE TABLE or VIEW | `table`, `schema`, `deregister_table` |
+//! | CREATE OR REPLACE EXTERNAL TABLE | `table`, `table_exist`, and then those of DROP |
 
 use std::cell::RefCell;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use mct_common::name::TableName;
 
-thread_local! {
-    /// The stored table that was asked for its type since this thread's last lookup.
-    static ASKED_FOR_TYPE: RefCell<Option<TableName>> = const { RefCell::new(None) };
+/// How far a thread has come through those calls.
+#[derive(Debug, Default, PartialEq)]
+enum Step {
+    #[default]
+    None,
+    /// It has looked a stored table up, and not used it.
+    LookedUp(TableName),
+    /// It has then asked whether that exists.
+    Replacing(TableName),
+    /// It holds a provider, and has asked it for its type alone.
+    Dropping(TableName),
 }
 
-/// Called at each lookup.
-pub(crate) fn clear() {
-    ASKED_FOR_TYPE.set(None);
+thread_local! {
+    static STEP: RefCell<Step> = RefCell::default();
+}
+
+/// One call of `table`.
+pub(crate) struct Lookup {
+    name: TableName,
+    is_for_replacing: bool,
+}
+
+impl Lookup {
+    pub fn begin(name: TableName) -> Self {
+        let is_for_replacing = matches!(STEP.take(), Step::Replacing(replaced) if replaced == name);
+        Self {
+            name,
+            is_for_replacing,
+        }
+    }
+
+    /// It may end on another thread than it began on.
+    pub fn end(self) {
+        STEP.set(if self.is_for_replacing {
+            Step::Replacing(self.name)
+        } else {
+            Step::LookedUp(self.name)
+        });
+    }
+}
+
+pub(crate) fn on_table_exist(name: &TableName) {
+    advance(Step::LookedUp(name.clone()), Step::Replacing(name.clone()));
+}
+
+/// Whether a DROP of this name is under way.
+pub(crate) fn is_dropping(name: &TableName) -> bool {
+    STEP.take() == Step::Dropping(name.clone())
+}
+
+fn advance(from: Step, to: Step) {
+    // A provider may be dropped while its thread ends.
+    _ = STEP.try_with(|step| {
+        if *step.borrow() == from {
+            step.replace(to);
+        }
+    });
 }
 
 /// Watches the provider that one lookup gave.
@@ -34,17 +91,24 @@ impl DropSign {
     }
 
     pub fn on_schema(&self) {
-        self.is_being_queried.store(true, Ordering::Relaxed);
+        if !self.is_being_queried.swap(true, Ordering::Relaxed) {
+            advance(Step::LookedUp(self.name.clone()), Step::None);
+        }
     }
 
     pub fn on_table_type(&self) {
         if !self.is_being_queried.load(Ordering::Relaxed) {
-            ASKED_FOR_TYPE.set(Some(self.name.clone()));
+            advance(
+                Step::LookedUp(self.name.clone()),
+                Step::Dropping(self.name.clone()),
+            );
         }
     }
 }
 
-/// Whether a DROP of this name is under way.
-pub(crate) fn take(name: &TableName) -> bool {
-    ASKED_FOR_TYPE.take().as_ref() == Some(name)
+/// DROP VIEW of a table asks for its type too, and then lets go of it.
+impl Drop for DropSign {
+    fn drop(&mut self) {
+        advance(Step::Dropping(self.name.clone()), Step::None);
+    }
 }

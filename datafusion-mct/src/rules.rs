@@ -30,7 +30,8 @@ fn would_lose_prepared_plans(rules: &Rules, state: &SessionState) -> bool {
 /// Gives a session's own `sql` and DataFrames the planner's rules, on any table.
 ///
 /// The guards mend DataFusion's commonest wrong answers. A CTE that is used more than once is
-/// computed once where that is cheaper, and always where it is volatile.
+/// computed once where that is cheaper, and always where it is volatile. Its uses are found in
+/// the logical plan, where binding parameters, `PREPARE` and `CREATE VIEW` hide them, so there it is inlined.
 ///
 /// The session keeps its functions, rules and settings, and its query planner is wrapped in ours.
 /// Call this again after replacing that planner. Otherwise a second call changes nothing.

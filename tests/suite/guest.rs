@@ -168,8 +168,16 @@ async fn check_drops(place: Place) {
             .is_err()
     );
     assert!(try_sql(&context, "DELETE FROM b").await.is_err());
+    let replace = "CREATE OR REPLACE EXTERNAL TABLE b STORED AS CSV LOCATION 'no-such-folder/'";
+    assert_mentions(
+        try_sql(&context, replace).await.unwrap_err(),
+        &["DROP TABLE"],
+    );
+    sql(&context, "DROP VIEW IF EXISTS b").await;
     assert_mentions(context.deregister_table("b").unwrap_err(), &["DROP TABLE"]);
     assert_eq!(session.one("SELECT * FROM b").await, "2");
+    assert_eq!(sql(&context, "SELECT * FROM b").await, ["2"]);
+    assert!(context.table_exist("b").unwrap());
     sql(&context, "DROP TABLE b").await;
     assert_eq!(session.run("SHOW TABLES").await, [""; 0]);
 }
@@ -268,6 +276,7 @@ async fn a_read_only_session_changes_no_file() {
         "CREATE TEMPORARY TABLE x (n INT)",
         "CREATE VIEW x AS SELECT 1",
         "CREATE SCHEMA x",
+        "SET datafusion.runtime.temp_directory = '$DATA/spills'",
         "DROP TABLE m",
         "ALTER TABLE m RENAME TO x",
         "ALTER TABLE t REFRESH METADATA",

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use async_trait::async_trait;
-use datafusion::arrow::datatypes::{DataType, TimeUnit};
+use datafusion::arrow::datatypes::DataType;
 use datafusion::catalog::Session as AnySession;
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{Result, ScalarValue};
@@ -474,13 +474,12 @@ async fn a_function_that_is_replaced_in_a_plan_fits_the_rest_of_it() {
     let place = Place::on_disk();
     let context = application().await;
     let session = install(&place, &context).await;
-    let frame = context.sql("SELECT now() FROM stored").await.unwrap();
-    let batches = frame.collect().await.unwrap();
-    let found = batches[0].column(0).data_type();
-    assert!(matches!(
-        found,
-        DataType::Timestamp(TimeUnit::Microsecond, _)
-    ));
+    let frame = context
+        .sql("SELECT arrow_typeof(now()) FROM stored LIMIT 1")
+        .await
+        .unwrap();
+    let found = lines(&frame.collect().await.unwrap());
+    assert!(found[0].starts_with("Timestamp(µs"), "{found:?}");
 
     session
         .run("CREATE TABLE times (micros TIMESTAMP, nanos TIMESTAMP(9))")
@@ -619,4 +618,61 @@ async fn the_planner_and_the_library_compose_in_either_order() {
             "{explained}"
         );
     }
+}
+
+#[tokio::test]
+async fn rows_have_the_schema_that_a_frame_shows_and_far_dates_survive_a_subquery() {
+    let place = Place::on_disk();
+    let context = SessionContext::new();
+    let session = install(&place, &context).await;
+    session
+        .run("CREATE TABLE t (id INT, at TIMESTAMP); INSERT INTO t VALUES (1, NULL)")
+        .await;
+    let frame = context
+        .sql("SELECT id, now() FROM t ORDER BY id")
+        .await
+        .unwrap();
+    let shown = frame.schema().field(1).data_type().clone();
+    assert_eq!(
+        frame.collect().await.unwrap()[0].column(1).data_type(),
+        &shown
+    );
+
+    let far = "SELECT coalesce(at, DATE '9999-12-31') FROM t WHERE EXISTS (SELECT 1 FROM t u WHERE u.id = t.id)";
+    assert_eq!(run(&context, far).await, ["9999-12-31 00:00:00"]);
+}
+
+#[tokio::test]
+async fn a_deep_frame_takes_parameters_and_can_be_a_view() {
+    let place = Place::on_disk();
+    let context = SessionContext::new();
+    let session = install(&place, &context).await;
+    let conditions: String = (100..160).map(|n| format!(" AND value <> {n}")).collect();
+    let frame = session
+        .mct
+        .sql(&format!(
+            "SELECT value FROM range(5) WHERE value > $1{conditions}"
+        ))
+        .await
+        .unwrap();
+    assert_mentions(frame.logical_plan(), &["DeepPlan"]);
+    let frame = frame
+        .with_param_values(vec![ScalarValue::Int64(Some(3))])
+        .unwrap();
+    context.register_table("v", frame.into_view()).unwrap();
+    assert_eq!(run(&context, "SELECT * FROM v").await, ["4"]);
+}
+
+#[tokio::test]
+async fn a_shared_cte_of_several_extremes_has_no_dynamic_filter() {
+    let place = Place::on_disk();
+    let session = place.session().await;
+    session
+        .run("CREATE TABLE g AS SELECT -value AS a, 100 - value AS b FROM range(10)")
+        .await;
+    let query = "WITH c AS (SELECT min(a + 1), max(b) FROM g) SELECT * FROM c, c d";
+    assert_eq!(session.one(query).await, "-8 | 100 | -8 | 100");
+    let plan = session.one(&format!("EXPLAIN {query}")).await;
+    assert_mentions(&plan, &["shared_cte=c", "table=datafusion.public.g"]);
+    assert!(!plan.contains("DynamicFilter"), "{plan}");
 }

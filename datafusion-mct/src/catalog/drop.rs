@@ -63,7 +63,7 @@ impl Catalog {
 
     /// Serves `deregister_table`.
     pub(super) fn drop_for_datafusion(&self, name: &TableName) -> Result<()> {
-        if !drop_sign::take(name) {
+        if !drop_sign::is_dropping(name) {
             bail!(
                 Invalid,
                 "{name} is stored in the warehouse. To delete it, run DROP TABLE or DROP VIEW"

@@ -1,6 +1,6 @@
 //! The table functions `mct_files`, `mct_history` and `mct_tables`.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
 use datafusion::arrow::array::RecordBatch;
@@ -39,7 +39,7 @@ pub(crate) fn table_functions(
     ];
     all.map(|(name, function)| {
         let call = Call {
-            catalog: Arc::clone(catalog),
+            catalog: Arc::downgrade(catalog),
             name,
             function,
             table: None,
@@ -51,7 +51,8 @@ pub(crate) fn table_functions(
 /// A function, and once it is called its argument. Nothing is read until it is scanned.
 #[derive(Debug, Clone)]
 struct Call {
-    catalog: Arc<Catalog>,
+    /// Weak, since a view in the application's catalog may hold a call.
+    catalog: Weak<Catalog>,
     name: &'static str,
     function: Function,
     table: Option<TableName>,
@@ -111,10 +112,13 @@ impl TableProvider for Call {
             )?;
             Ok(plan)
         };
-        let Some(name) = &self.table else {
-            return in_memory(status::tables(&self.catalog.warehouse).await?);
+        let Some(catalog) = self.catalog.upgrade() else {
+            bail!(Invalid, "the session of {} has been dropped", self.name)
         };
-        let table = self.catalog.table(name).await?;
+        let Some(name) = &self.table else {
+            return in_memory(status::tables(&catalog.warehouse).await?);
+        };
+        let table = catalog.table(name).await?;
         let manifest = &table.dataset().cached()?.manifest;
         if self.function == Function::History {
             return in_memory(status::history(&table).await?);

@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use super::broken::BrokenTable;
 use super::view::{self, StoredView};
 use super::{Catalog, TemporaryTable};
-use crate::drop_sign::{self, DropSign};
+use crate::drop_sign::{self, DropSign, Lookup};
 use crate::warehouse::Entry;
 
 type Provider = Arc<dyn TableProvider>;
@@ -207,6 +207,7 @@ impl SchemaProvider for StoredSchema {
     }
 
     async fn table(&self, table: &str) -> datafusion::common::Result<Option<Provider>> {
+        let lookup = Lookup::begin(self.name.table(table));
         let mut found = self.find_in_session(table).await?;
         if found.is_none() && self.may_be_stored(table) {
             found = self.find_stored_or_broken(table).await?;
@@ -214,7 +215,7 @@ impl SchemaProvider for StoredSchema {
         if found.is_none() && self.is_path_for_host(table) {
             found = self.host.table(table).await?;
         }
-        drop_sign::clear();
+        lookup.end();
         Ok(found
             .map(|provider| view::as_known_to_view(self.name.table(table), provider))
             .transpose()?)
@@ -257,6 +258,7 @@ impl SchemaProvider for StoredSchema {
     }
 
     fn table_exist(&self, name: &str) -> bool {
+        drop_sign::on_table_exist(&self.name.table(name));
         self.shadows(name) || self.contents.seen.lock().contains(name)
     }
 }

@@ -73,10 +73,13 @@ impl Runner {
         }
     }
 
-    pub async fn run(&self, statement: &Statement<'_>) -> Result<Output> {
+    /// An `async fn` would be compiled again, with all that it calls, in every crate that awaits it.
+    pub fn run<'a>(&'a self, statement: &'a Statement<'_>) -> BoxFuture<'a, Result<Output>> {
         let text = statement.substituted(&self.variables.lock());
-        let outcome = async { self.run_text(&text?).await };
-        outcome.await.map_err(|error| statement.locate(error))
+        Box::pin(async move {
+            let outcome = async { self.run_text(&text?).await };
+            outcome.await.map_err(|error| statement.locate(error))
+        })
     }
 
     /// The session for one statement.

@@ -21,6 +21,16 @@ use crate::rows::Rows;
 /// process.
 const STACK_SETTING: &str = "mct.stack_bytes";
 
+/// The runtime's settings make folders for spills, and lift the memory limit.
+fn changes_runtime(statement: &Statement) -> bool {
+    let variable = match statement {
+        Statement::SetVariable(set) => &set.variable,
+        Statement::ResetVariable(reset) => &reset.variable,
+        _ => return false,
+    };
+    variable.to_lowercase().starts_with("datafusion.runtime.")
+}
+
 impl Runner {
     pub(super) async fn query(&self, state: SessionState, parsed: Parsed) -> Result<Output> {
         let planned = self.plan(state, &parsed, Purpose::Statement).await?;
@@ -47,6 +57,11 @@ impl Runner {
                 Ok(Output::Summary(concat_batches(&schema, &counts)?))
             }
             LogicalPlan::Ddl(_) if self.catalog.is_read_only => Err(ReadOnly::refusal()),
+            LogicalPlan::Statement(statement)
+                if self.catalog.is_read_only && changes_runtime(statement) =>
+            {
+                Err(ReadOnly::refusal())
+            }
             LogicalPlan::Statement(Statement::SetVariable(set))
                 if set.variable.eq_ignore_ascii_case(STACK_SETTING) =>
             {

@@ -1,7 +1,11 @@
 //! DataFusion's own CREATE EXTERNAL TABLE, with `ManifestTableFactory`.
 
+use std::sync::Arc;
+
 use datafusion::datasource::listing::ListingTable;
 use datafusion_mct::{ManifestTable, ManifestTableFactory};
+use object_store::ObjectStoreExt;
+use object_store::memory::InMemory;
 
 use super::{rows, session};
 use crate::support::Place;
@@ -110,5 +114,33 @@ async fn a_table_that_is_created_again_has_the_files_and_columns_of_now() {
             .unwrap()
             .count(),
         1
+    );
+}
+
+#[tokio::test]
+async fn files_of_any_name_count_in_a_bucket_as_they_do_for_datafusion() {
+    let store = Arc::new(InMemory::new());
+    for name in ["t/a.json", "t/000000_0"] {
+        store
+            .put(&name.into(), r#"{"id": 1}"#.into())
+            .await
+            .unwrap();
+    }
+    let (stock, ours) = (session(), session());
+    ManifestTableFactory::new().register(&ours);
+    for session in [&stock, &ours] {
+        session.register_object_store(&"mem://b".parse().unwrap(), Arc::clone(&store) as _);
+        rows(
+            session,
+            "CREATE EXTERNAL TABLE t STORED AS JSON LOCATION 'mem://b/t/'",
+        )
+        .await;
+        assert_eq!(rows(session, "SELECT count(*) FROM t").await, ["2"]);
+    }
+    assert!(
+        ours.table_provider("t")
+            .await
+            .unwrap()
+            .is::<ManifestTable>()
     );
 }

@@ -333,6 +333,8 @@ async fn a_sort_order_spares_the_sort_and_is_kept_by_writes() {
             &["SortExec"],
         );
         assert!(rows(&session, query).await == expected);
+        let twice = "SELECT id FROM t UNION ALL SELECT id FROM t ORDER BY id DESC LIMIT 3";
+        assert_eq!(rows(&session, twice).await, ["399999", "399999", "399998"]);
         assert_eq!(
             rows(
                 &session,
@@ -462,6 +464,23 @@ async fn hints_that_only_the_guards_make_safe_are_not_used() {
         assert_eq!(
             rows(&session, &query.replace("$T", "t")).await,
             rows(&session, &query.replace("$T", "theirs")).await
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_kept_schema_gives_way_to_other_options() {
+    let place = Place::on_disk();
+    place.write("t/1.csv", "id\n5\n").await;
+    let session = session();
+    for (has_header, column) in [(false, "column_1"), (true, "id")] {
+        let format = CsvFormat::default().with_has_header(has_header);
+        let config = ManifestTableConfig::new(place.path("data/t"))
+            .with_listing_options(ListingOptions::new(Arc::new(format)))
+            .with_manifest(place.path("manifest"));
+        assert_eq!(
+            open(&session, config).await.schema().field(0).name(),
+            column
         );
     }
 }

@@ -5,12 +5,13 @@
 
 use std::sync::Arc;
 
-use datafusion::common::Result;
+use datafusion::arrow::datatypes::{DataType, FieldRef, Fields, Schema, TimeUnit};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::{DFSchema, Result};
 use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::logical_expr::expr_rewriter::coerce_plan_expr_for_schema;
 use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, ScalarUDF, Union, cast};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, ScalarUDF, Union, WriteOp, cast};
 
 use super::hooks::{Hook, Rewritten, all_hooks};
 use super::{has_expr, has_node, rewrite_exprs, rewrite_nodes};
@@ -96,26 +97,76 @@ fn replace_in_plan(plan: LogicalPlan) -> Result<LogicalPlan> {
     if !has_node(&plan, calls_stock_function)? {
         return Ok(plan);
     }
+    if let LogicalPlan::Analyze(_) = plan {
+        return plan
+            .map_children(|analyzed| replace_in_plan(analyzed).map(Transformed::yes))
+            .data();
+    }
     // A recursion and an outer reference hold copies of types, which nothing computes again.
-    let has_fixed_types = has_node(&plan, |node| {
-        Ok(matches!(node, LogicalPlan::RecursiveQuery(_)) || node.contains_outer_reference())
+    let refers_to_nanoseconds = |expr: &Expr| matches!(expr, Expr::OuterReferenceColumn(field, _) if is_nanoseconds(field.data_type()));
+    let has_fixed_types =
+        has_node(&plan, |node| {
+            Ok(matches!(node, LogicalPlan::RecursiveQuery(_))
+                || has_expr(node, refers_to_nanoseconds)?)
+        })?;
+    let calls_more_than_now = has_node(&plan, |node| {
+        has_expr(node, |expr| {
+            replacement_for(expr).is_some_and(|ours| ours.name() != "now")
+        })
     })?;
-    let inserted = match &plan {
-        LogicalPlan::Dml(dml) => Some(Arc::clone(dml.input.schema())),
-        _ => None,
-    };
+    let declared = Arc::clone(plan.schema().inner());
     let plan = rewrite_nodes(plan, |node| {
         let keeps_types = has_fixed_types || matches!(node, LogicalPlan::Values(_));
         let node = replace_in_node(node, keeps_types)?.data;
         with_new_schema(node).map(Transformed::yes)
     })?;
-    match inserted {
-        // The rows had the types of the table's columns, and must have them again.
-        Some(schema) => plan
-            .map_children(|rows| coerce_plan_expr_for_schema(rows, &schema).map(Transformed::yes))
-            .data(),
-        None => Ok(plan),
+    match &plan {
+        LogicalPlan::Dml(dml) if matches!(dml.op, WriteOp::Insert(_)) => {
+            let table = dml.target.schema();
+            plan.map_children(|rows| with_time_units_of(rows, &table).map(Transformed::yes))
+                .data()
+        }
+        // Nanoseconds could not hold the far times that the other functions are replaced for.
+        _ if calls_more_than_now => Ok(plan),
+        // The DataFrame has shown this schema to the application already.
+        _ => with_time_units_of(plan, &declared),
     }
+}
+
+fn is_nanoseconds(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Timestamp(TimeUnit::Nanosecond, _))
+}
+
+/// Casts a plan's timestamp columns to the types that they have in a schema.
+fn with_time_units_of(plan: LogicalPlan, wanted: &Schema) -> Result<LogicalPlan> {
+    let retyped =
+        |(field, wanted): (&FieldRef, &FieldRef)| match (field.data_type(), wanted.data_type()) {
+            (DataType::Timestamp(..), DataType::Timestamp(..)) => Arc::new(
+                field
+                    .as_ref()
+                    .clone()
+                    .with_data_type(wanted.data_type().clone()),
+            ),
+            _ => Arc::clone(field),
+        };
+    let fields: Fields = plan
+        .schema()
+        .fields()
+        .iter()
+        .zip(wanted.fields())
+        .map(retyped)
+        .collect();
+    if fields == *plan.schema().fields() {
+        return Ok(plan);
+    }
+    let qualifiers = plan
+        .schema()
+        .iter()
+        .map(|(qualifier, _)| qualifier.cloned())
+        .collect();
+    let schema =
+        DFSchema::from_field_specific_qualified_schema(qualifiers, &Arc::new(Schema::new(fields)))?;
+    coerce_plan_expr_for_schema(plan, &schema)
 }
 
 fn with_new_schema(node: LogicalPlan) -> Result<LogicalPlan> {

@@ -5,6 +5,7 @@ mod memory;
 mod tuning;
 
 use std::any::Any;
+use std::borrow::Cow;
 use std::fmt::Debug;
 use std::sync::Arc;
 
@@ -125,6 +126,7 @@ impl Planner {
     /// Plans a query or the body of a shared CTE, and again if a hash join might not fit in memory.
     async fn plan_within_memory(&self, plan: LogicalPlan, state: &SessionState) -> Result<Plan> {
         let plan = after_optimizing(plan)?;
+        let state = &*without_faulty_dynamic_filter(&plan, state)?;
         let physical = self.plan_with_inner(&plan, state).await?;
         if !memory::hash_join_may_overflow(&physical, state)? {
             return Ok(physical);
@@ -167,15 +169,22 @@ fn session_for(plan: &LogicalPlan, state: &SessionState) -> Result<SessionState>
     } else if StatementState::begun(&state).is_none() {
         StatementState::default().begin(&mut state);
     }
+    Ok(state)
+}
 
-    // DataFusion's dynamic filter for several MINs and MAXes leaves out those of expressions and
-    // those that are still NULL, so it skips files that they need.
+/// DataFusion's dynamic filter for several MINs and MAXes leaves out those of expressions and
+/// those that are still NULL, so it skips files that they need.
+fn without_faulty_dynamic_filter<'a>(
+    plan: &LogicalPlan,
+    state: &'a SessionState,
+) -> Result<Cow<'a, SessionState>> {
     let has_several_totals = has_node(plan, |node| {
         Ok(matches!(node, LogicalPlan::Aggregate(aggregate)
             if aggregate.group_expr.is_empty() && aggregate.aggr_expr.len() > 1))
     })?;
+    let mut state = Cow::Borrowed(state);
     if has_several_totals {
-        let optimizer = &mut state.config_mut().options_mut().optimizer;
+        let optimizer = &mut state.to_mut().config_mut().options_mut().optimizer;
         optimizer.enable_aggregate_dynamic_filter_pushdown = false;
     }
     Ok(state)

@@ -109,6 +109,10 @@ fn is_guarded_node(node: &LogicalPlan, facts: &dyn TableFacts) -> Result<bool> {
     if let LogicalPlan::SubqueryAlias(alias) = node {
         return Ok(alias.alias.table() == STAYS_GUARDED);
     }
+    // Only our planner can put a hidden plan back.
+    if crate::stack::is_deferred(node) {
+        return Ok(true);
+    }
     let Some(table) = table_of(node) else {
         return Ok(false);
     };

@@ -1,46 +1,90 @@
 //! Hides a deep plan from the optimizer, until our query planner can optimize it on a large stack.
 
 use std::cmp::Ordering;
+use std::collections::HashMap;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use datafusion::common::metadata::ScalarAndMetadata;
 use datafusion::common::tree_node::{Transformed, TransformedResult};
-use datafusion::common::{DFSchemaRef, Result};
+use datafusion::common::{DFSchemaRef, ParamValues, Result};
+use datafusion::logical_expr::expr::Placeholder;
 use datafusion::logical_expr::{Expr, Extension, LogicalPlan, UserDefinedLogicalNodeCore};
 
+use super::with_large_stack;
 use crate::guards::has_node;
 
 /// A leaf that stands for a whole plan. It is compared by address, so that nothing walks the plan.
 #[derive(Clone)]
-struct Deferred(Arc<LogicalPlan>);
+struct Deferred {
+    plan: Arc<LogicalPlan>,
+    /// The id of each of the plan's placeholders.
+    parameter_ids: Arc<[String]>,
+    /// Those placeholders, shown as the leaf's own expressions so that `with_param_values` replaces them.
+    parameters: Vec<Expr>,
+}
 
 /// A leaf that stands for the plan.
 pub(crate) fn defer(plan: LogicalPlan) -> LogicalPlan {
+    let fields = with_large_stack(|| plan.get_parameter_fields()).unwrap_or_default();
+    let placeholder = |(id, field): (String, _)| {
+        (
+            id.clone(),
+            Expr::Placeholder(Placeholder::new_with_field(id, field)),
+        )
+    };
+    let (ids, parameters): (Vec<_>, _) = fields.into_iter().map(placeholder).unzip();
+    let leaf = Deferred {
+        plan: Arc::new(plan),
+        parameter_ids: ids.into(),
+        parameters,
+    };
     LogicalPlan::Extension(Extension {
-        node: Arc::new(Deferred(Arc::new(plan))),
+        node: Arc::new(leaf),
     })
 }
 
-fn deferred_in(node: &LogicalPlan) -> Option<&LogicalPlan> {
+fn deferred_in(node: &LogicalPlan) -> Option<&Deferred> {
     let LogicalPlan::Extension(extension) = node else {
         return None;
     };
-    let deferred = extension.node.as_any().downcast_ref::<Deferred>()?;
-    Some(&deferred.0)
+    extension.node.as_any().downcast_ref()
+}
+
+pub(crate) fn is_deferred(node: &LogicalPlan) -> bool {
+    deferred_in(node).is_some()
 }
 
 pub(crate) fn has_deferred(plan: &LogicalPlan) -> Result<bool> {
-    has_node(plan, |node| Ok(deferred_in(node).is_some()))
+    has_node(plan, |node| Ok(is_deferred(node)))
 }
 
 /// Puts each hidden plan back. The application may have built more on top of it meanwhile.
 pub(crate) fn expand_deferred(plan: LogicalPlan) -> Result<LogicalPlan> {
     let expand = |node: LogicalPlan| match deferred_in(&node) {
-        Some(hidden) => Ok(Transformed::yes(hidden.clone())),
+        Some(leaf) => leaf.expanded().map(Transformed::yes),
         None => Ok(Transformed::no(node)),
     };
     plan.transform_up_with_subqueries(expand).data()
+}
+
+impl Deferred {
+    /// The plan, with the values that its parameters have been given.
+    fn expanded(&self) -> Result<LogicalPlan> {
+        let mut values = HashMap::new();
+        for (id, parameter) in self.parameter_ids.iter().zip(&self.parameters) {
+            if let Expr::Literal(value, metadata) = parameter.clone().unalias() {
+                let name = id.trim_start_matches('$').to_owned();
+                values.insert(name, ScalarAndMetadata::new(value, metadata));
+            }
+        }
+        let plan = LogicalPlan::clone(&self.plan);
+        if values.is_empty() {
+            return Ok(plan);
+        }
+        plan.replace_params_with_values(&ParamValues::Map(values))
+    }
 }
 
 impl UserDefinedLogicalNodeCore for Deferred {
@@ -53,19 +97,22 @@ impl UserDefinedLogicalNodeCore for Deferred {
     }
 
     fn schema(&self) -> &DFSchemaRef {
-        self.0.schema()
+        self.plan.schema()
     }
 
     fn expressions(&self) -> Vec<Expr> {
-        Vec::new()
+        self.parameters.clone()
     }
 
     fn fmt_for_explain(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Debug::fmt(self, f)
     }
 
-    fn with_exprs_and_inputs(&self, _: Vec<Expr>, _: Vec<LogicalPlan>) -> Result<Self> {
-        Ok(self.clone())
+    fn with_exprs_and_inputs(&self, parameters: Vec<Expr>, _: Vec<LogicalPlan>) -> Result<Self> {
+        Ok(Self {
+            parameters,
+            ..self.clone()
+        })
     }
 }
 
@@ -77,7 +124,7 @@ impl fmt::Debug for Deferred {
 
 impl PartialEq for Deferred {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+        Arc::ptr_eq(&self.plan, &other.plan) && self.parameters == other.parameters
     }
 }
 
@@ -85,12 +132,13 @@ impl Eq for Deferred {}
 
 impl PartialOrd for Deferred {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Arc::as_ptr(&self.0).partial_cmp(&Arc::as_ptr(&other.0))
+        let key = |leaf: &Self| (Arc::as_ptr(&leaf.plan), leaf.parameters.clone());
+        key(self).partial_cmp(&key(other))
     }
 }
 
 impl Hash for Deferred {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        Arc::as_ptr(&self.0).hash(state);
+        Arc::as_ptr(&self.plan).hash(state);
     }
 }

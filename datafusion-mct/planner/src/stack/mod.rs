@@ -17,7 +17,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 pub(crate) use balance::balance_conditions;
-pub(crate) use deferred::{defer, expand_deferred, has_deferred};
+pub(crate) use deferred::{defer, expand_deferred, has_deferred, is_deferred};
 pub(crate) use depth::Depth;
 
 /// Enough for the longest chain that the parser admits. Stack that isn't touched costs no memory.

@@ -83,13 +83,22 @@ impl ManifestTableFactory {
         else {
             return Ok(None);
         };
+        if command
+            .order_exprs
+            .iter()
+            .flatten()
+            .any(|key| key.expr.try_as_col().is_none())
+        {
+            return Ok(None);
+        }
         let format = format_factory.create(state, &command.options)?;
 
         let mut options = ListingOptions::new(Arc::clone(&format))
             .with_file_sort_order(command.order_exprs.clone());
-        // As DataFusion does: a declared schema takes every file, and an inferred one those of the format.
+        // As DataFusion does: only a local folder with no declared columns is cut down to the
+        // format's own files.
         options.file_extension = match format.compression_type() {
-            _ if !command.schema.fields().is_empty() => String::new(),
+            _ if !command.schema.fields().is_empty() || !url.is_folder() => String::new(),
             Some(compression) => format!(".{}", format.get_ext_with_compression(&compression)?),
             None => format!(".{}", format.get_ext()),
         };
@@ -140,7 +149,7 @@ impl TableProviderFactory for ManifestTableFactory {
             draft.config.manifest = Some(TableLocation(Ok(folder)));
         }
         // Whoever creates a table expects the files that are there now.
-        let mut table = Box::pin(draft.open(state, Freshness::Now)).await?;
+        let mut table = draft.open(state, Freshness::Now).await?;
         table.sql = command.definition.clone();
         Ok(Arc::new(table))
     }

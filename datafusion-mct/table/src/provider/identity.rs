@@ -3,6 +3,8 @@
 //! A manifest lists the files that one location and one set of rules gave. Read for another table, it would
 //! give wrong rows, so it is opened only by the table that made it.
 
+use std::collections::BTreeMap;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::arrow::ipc::reader::StreamReader;
@@ -31,8 +33,26 @@ pub(super) struct Identity {
     /// The id of the Delta table.
     pub id: String,
     membership: Membership,
-    /// An Arrow IPC stream with no rows, in Base64. `None` if the application gave the schema.
-    inferred_schema: Option<String>,
+    /// `None` if the application gave the schema.
+    inferred: Option<InferredSchema>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct InferredSchema {
+    /// The options that it was inferred under. With others, the same files may give another.
+    options: BTreeMap<String, String>,
+    /// An Arrow IPC stream with no rows, in Base64.
+    schema: String,
+}
+
+impl InferredSchema {
+    pub fn new(schema: &Schema, options: BTreeMap<String, String>) -> Result<Self> {
+        let stream = StreamWriter::try_new(Vec::new(), schema)?.into_inner()?;
+        Ok(Self {
+            options,
+            schema: BASE64_STANDARD.encode(stream),
+        })
+    }
 }
 
 impl Membership {
@@ -98,7 +118,7 @@ impl Identity {
     pub async fn create(
         folder: &Folder,
         membership: &Membership,
-        inferred: Option<&Schema>,
+        inferred: Option<InferredSchema>,
     ) -> Result<Self> {
         // Maintenance deletes the files in it that the manifest doesn't know.
         let stranger = first_visible_file(folder).await?;
@@ -107,7 +127,7 @@ impl Identity {
                 format_version: FORMAT_VERSION,
                 id: uuid::Uuid::new_v4().simple().to_string(),
                 membership: membership.clone(),
-                inferred_schema: inferred.map(encode_schema).transpose()?,
+                inferred,
             };
             folder
                 .create_marker(FILE_NAME, serde_json::to_vec(&identity)?.into())
@@ -124,8 +144,13 @@ impl Identity {
         }
     }
 
-    pub fn inferred_schema(&self) -> Result<Option<SchemaRef>> {
-        let Some(text) = &self.inferred_schema else {
+    /// The schema that was inferred under these options, if one was.
+    pub fn inferred_schema(&self, options: &BTreeMap<String, String>) -> Result<Option<SchemaRef>> {
+        let Some(inferred) = self
+            .inferred
+            .as_ref()
+            .filter(|inferred| inferred.options == *options)
+        else {
             return Ok(None);
         };
         let damaged = |error: Error| {
@@ -134,15 +159,11 @@ impl Identity {
                 .about(format!("the schema in {FILE_NAME}"))
         };
         let bytes = BASE64_STANDARD
-            .decode(text)
+            .decode(&inferred.schema)
             .map_err(|cause| damaged(Error::wrap(ErrorKind::BadData, cause)))?;
         let read = || Ok(StreamReader::try_new(bytes.as_slice(), None)?.schema());
         mct_formats::contain(read).map(Some).map_err(damaged)
     }
-}
-
-fn encode_schema(schema: &Schema) -> Result<String> {
-    Ok(BASE64_STANDARD.encode(StreamWriter::try_new(Vec::new(), schema)?.into_inner()?))
 }
 
 /// Hidden files at the top are a rival's drafts and probes, or a file manager's notes.

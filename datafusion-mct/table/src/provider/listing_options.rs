@@ -11,6 +11,9 @@ use mct_common::error::{Result, bail};
 use mct_common::properties::{Properties, keys};
 use mct_formats::options::StoredAs;
 
+/// Parquet files are written with Snappy in place of any other.
+const WRITTEN_CODECS: [&str; 4] = ["uncompressed", "snappy", "gzip", "zstd"];
+
 /// A format of ours with the properties that make it read and write as DataFusion's does.
 pub(super) struct Translation {
     pub stored_as: StoredAs,
@@ -26,6 +29,19 @@ pub(super) fn translate(format: &dyn FileFormat, state: &dyn Session) -> Result<
             || crypto.file_encryption.is_some()
             || crypto.factory_id.is_some();
         refuse_any(&[("crypto", is_encrypted)])?;
+        // DataFusion's names may have a level, as in `zstd(3)`.
+        let codec = parquet
+            .options()
+            .global
+            .compression
+            .iter()
+            .flat_map(|name| name.split('('))
+            .next();
+        if let Some(codec) =
+            codec.filter(|codec| WRITTEN_CODECS.contains(&codec.to_lowercase().as_str()))
+        {
+            properties.set("parquet.compression", codec);
+        }
         StoredAs::Parquet
     } else if let Some(csv) = format.downcast_ref::<CsvFormat>() {
         set_csv(csv.options(), state, &mut properties)?;

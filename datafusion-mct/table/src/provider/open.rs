@@ -1,5 +1,6 @@
 //! Opens a table that stands alone, from its configuration.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
@@ -7,6 +8,7 @@ use datafusion::catalog::Session;
 use datafusion::common::Constraint;
 use datafusion::datasource::file_format::FileFormat as DataFusionFormat;
 use datafusion::datasource::file_format::parquet::ParquetFormat;
+use futures::future::BoxFuture;
 use itertools::Itertools;
 use mct_common::error::{Result, bail};
 use mct_common::properties::keys;
@@ -15,7 +17,7 @@ use mct_manifest::layout::FileRules;
 use mct_storage::{Location, Variables};
 
 use super::config::FormatChoice;
-use super::identity::{Identity, Membership};
+use super::identity::{Identity, InferredSchema, Membership};
 use super::infer::infer_schema;
 use super::listing_options::translate;
 use super::{FileFormat, ManifestTable, ManifestTableConfig};
@@ -28,8 +30,9 @@ impl ManifestTable {
     ///
     /// The table keeps the session's memory pool and registered stores, and can then be used by any session.
     pub async fn open_or_create(state: &dyn Session, config: ManifestTableConfig) -> Result<Self> {
-        // Boxed, so that the caller's own future stays small.
-        Box::pin(Draft::new(state, config)?.open(state, Freshness::AsKept)).await
+        Draft::new(state, config)?
+            .open(state, Freshness::AsKept)
+            .await
     }
 }
 
@@ -105,7 +108,20 @@ impl Draft {
         }
     }
 
-    pub async fn open(self, state: &dyn Session, freshness: Freshness) -> Result<ManifestTable> {
+    /// An `async fn` would be compiled again, with all that it calls, in every crate that awaits it.
+    pub fn open(
+        self,
+        state: &dyn Session,
+        freshness: Freshness,
+    ) -> BoxFuture<'_, Result<ManifestTable>> {
+        Box::pin(self.open_and_fill(state, freshness))
+    }
+
+    async fn open_and_fill(
+        self,
+        state: &dyn Session,
+        freshness: Freshness,
+    ) -> Result<ManifestTable> {
         let dataset = match self.config.manifest.clone() {
             Some(folder) => {
                 self.open_cached(
@@ -157,7 +173,7 @@ impl Draft {
         let existing = Identity::read(&folder, &membership).await?;
         let kept_schema = match &existing {
             Some(identity) if is_inferred && freshness == Freshness::AsKept => {
-                identity.inferred_schema()?
+                identity.inferred_schema(&self.inference_options())?
             }
             _ => None,
         };
@@ -171,7 +187,9 @@ impl Draft {
             Some(identity) => identity.id,
             None => {
                 self.check_is_folder().await?;
-                Identity::create(&folder, &membership, is_inferred.then_some(&*schema))
+                let inferred =
+                    is_inferred.then(|| InferredSchema::new(&schema, self.inference_options()));
+                Identity::create(&folder, &membership, inferred.transpose()?)
                     .await?
                     .id
             }
@@ -181,6 +199,32 @@ impl Draft {
             ..self.files.placement()
         };
         Dataset::new(&self.files.env, definition, placement)
+    }
+
+    /// All that bears on which schema is inferred from the files.
+    fn inference_options(&self) -> BTreeMap<String, String> {
+        let properties = self.files.definition.properties.iter();
+        let mut options: BTreeMap<_, _> = properties
+            .map(|(key, value)| (key.to_lowercase(), value.to_owned()))
+            .collect();
+        let format = self.inferring_format.as_deref();
+        if let Some(parquet) = format.and_then(|format| format.downcast_ref::<ParquetFormat>()) {
+            let global = &parquet.options().global;
+            let of_parquet = [
+                ("binary_as_string", global.binary_as_string.to_string()),
+                (
+                    "coerce_int96",
+                    global.coerce_int96.clone().unwrap_or_default(),
+                ),
+                (
+                    "schema_force_view_types",
+                    global.schema_force_view_types.to_string(),
+                ),
+                ("skip_metadata", global.skip_metadata.to_string()),
+            ];
+            options.extend(of_parquet.map(|(key, value)| (key.to_owned(), value)));
+        }
+        options
     }
 
     async fn schema(&self, state: &dyn Session) -> Result<SchemaRef> {

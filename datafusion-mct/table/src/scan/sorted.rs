@@ -6,6 +6,7 @@ use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::LexOrdering;
 use datafusion::physical_plan::EmptyRecordBatchStream;
+use datafusion::physical_plan::common::spawn_buffered;
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet};
 use datafusion::physical_plan::sorts::streaming_merge::StreamingMergeBuilder;
 use futures::TryStreamExt;
@@ -26,17 +27,16 @@ impl Scan {
     }
 }
 
-/// One partition's rows: those of its share of the files, merged.
+/// The rows of all the files, merged. Each file is decoded by a task of its own.
 pub(super) async fn merge_files(
     scan: Arc<Scan>,
     ordering: LexOrdering,
-    partition: usize,
     metrics: ExecutionPlanMetricsSet,
     context: Arc<TaskContext>,
 ) -> Result<SendableRecordBatchStream> {
     let files = all_files(&scan, &context).await?;
     let mut inputs = Vec::new();
-    for file in files.into_iter().skip(partition).step_by(scan.partitions) {
+    for file in files {
         let of_file = Scan {
             size: Size {
                 files: 1,
@@ -50,9 +50,9 @@ pub(super) async fn merge_files(
         let fetcher = Fetcher::new(Arc::new(of_file), ScanMetrics::new(&metrics), &context)?;
         let reader = Reader::new(
             Arc::new(Run::new(fetcher)),
-            BaselineMetrics::new(&metrics, partition),
+            BaselineMetrics::new(&metrics, 0),
         );
-        inputs.push(reader.into_stream());
+        inputs.push(spawn_buffered(reader.into_stream(), 1));
     }
     if inputs.len() < 2 {
         return Ok(inputs
@@ -65,10 +65,7 @@ pub(super) async fn merge_files(
         .with_schema(scan.schema())
         .with_expressions(&ordering)
         // The readers have counted the rows already.
-        .with_metrics(BaselineMetrics::new(
-            &ExecutionPlanMetricsSet::new(),
-            partition,
-        ))
+        .with_metrics(BaselineMetrics::new(&ExecutionPlanMetricsSet::new(), 0))
         .with_batch_size(context.session_config().batch_size())
         .with_reservation(memory.register(context.memory_pool()));
     Ok(merged.build()?)
@@ -76,7 +73,7 @@ pub(super) async fn merge_files(
 
 /// Each file in the wanted partitions, by itself, in key order.
 async fn all_files(scan: &Scan, context: &TaskContext) -> Result<Vec<FileList>> {
-    // Every partition must see the same files, and a dynamic filter may change between two of them.
+    // Each file's own scan tests the hints, and counts what they rule out.
     let mut scan = scan.clone();
     scan.filter.hints.clear();
     let uncounted = ScanMetrics::new(&ExecutionPlanMetricsSet::new());

@@ -56,7 +56,7 @@ pub enum Sharing {
     Pooled,
     /// Each has a fixed part, and may run anywhere.
     Fixed,
-    /// Each has a fixed part, and gives its rows in this order.
+    /// There is only one, which gives its rows in this order.
     Sorted(LexOrdering),
 }
 
@@ -187,13 +187,7 @@ impl ScanSource {
             }
             Sharing::Sorted(ordering) => {
                 let scan = Arc::clone(&self.scan);
-                let merging = merge_files(
-                    scan,
-                    ordering.clone(),
-                    partition,
-                    self.metrics.clone(),
-                    context,
-                );
+                let merging = merge_files(scan, ordering.clone(), self.metrics.clone(), context);
                 let batches = stream::once(merging)
                     .err_into::<DataFusionError>()
                     .try_flatten();
@@ -321,9 +315,14 @@ impl DataSource for ScanSource {
         if !can_merge || !of_files.ordering_satisfy(wanted.clone())? {
             return Ok(SortOrderPushdownResult::Unsupported);
         }
+        // DataFusion may put a limit for one partition directly above.
+        let merged = Scan {
+            partitions: 1,
+            ..Scan::clone(&self.scan)
+        };
         let sorted = Self {
             sharing: Sharing::Sorted(wanted),
-            ..self.with_scan(Scan::clone(&self.scan))
+            ..self.with_scan(merged)
         };
         Ok(SortOrderPushdownResult::Exact {
             inner: Arc::new(sorted),
