@@ -12,9 +12,9 @@ use datafusion_proto::logical_plan::LogicalExtensionCodec;
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
 use mct_common::host::Host;
 use mct_planner::guards::ForgetConstantsExec;
+use mct_scan::dataset::Environment;
 use mct_storage::Variables;
 use mct_table::codec::{self, Expressions, Receiver};
-use mct_table::dataset::Environment;
 use mct_table::provider::ManifestTable;
 use parking_lot::Mutex;
 

@@ -5,8 +5,8 @@ use datafusion::datasource::source::DataSourceExec;
 use datafusion::physical_plan::ExecutionPlan;
 use mct_common::types::{Column, ColumnType};
 use mct_planner::TableFacts;
+use mct_scan::scan::ScanSource;
 use mct_table::provider::ManifestTable;
-use mct_table::scan::ScanSource;
 
 #[cfg(feature = "hive")]
 use crate::catalog::TemporaryTable;

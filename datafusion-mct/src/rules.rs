@@ -6,7 +6,7 @@ use datafusion::execution::SessionState;
 use datafusion::prelude::SessionContext;
 use mct_common::error::{Result, bail};
 use mct_planner::{Rules, Scope, has_prepared_plans};
-use mct_table::scan::BindFileNames;
+use mct_scan::scan::BindFileNames;
 
 use crate::facts::OurTables;
 
@@ -75,7 +75,7 @@ pub fn with_planner(state: SessionState) -> Result<SessionState> {
 #[cfg(feature = "hive")]
 pub(crate) fn install_for_our_tables(
     session: &SessionContext,
-    env: &Arc<mct_table::dataset::Environment>,
+    env: &Arc<mct_scan::dataset::Environment>,
     #[cfg(feature = "distributed")] cluster: Option<crate::distributed::Cluster>,
 ) -> Result<()> {
     let rules = rules();

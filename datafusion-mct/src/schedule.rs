@@ -10,7 +10,7 @@ use datafusion::execution::TaskContext;
 use datafusion::prelude::SessionContext;
 use mct_common::error::{Error, Result};
 use mct_common::name::TableName;
-use mct_table::dataset::Dataset;
+use mct_scan::dataset::Dataset;
 use mct_table::provider::{DueWorkOutcome, run_due_work};
 use tokio::sync::oneshot;
 use tokio::time::Instant;

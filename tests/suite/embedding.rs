@@ -119,3 +119,11 @@ async fn tables_are_made_and_read_without_our_sql() {
         ErrorKind::Stale
     );
 }
+
+/// With two providers, an application's `rustls::ClientConfig::builder()` panics.
+#[test]
+fn no_dependency_brings_a_second_tls_provider() {
+    let lock = std::fs::read_to_string(crate::support::repository().join("Cargo.lock")).unwrap();
+    let has = |name: &str| lock.contains(&format!("name = \"{name}\""));
+    assert!(has("ring") && !has("aws-lc-rs"));
+}

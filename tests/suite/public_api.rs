@@ -73,7 +73,11 @@ fn the_public_api_is_as_recorded() {
     for (path, content) in files_below(&library) {
         // Other crates have types of the same names that are not exported.
         let is_exported = |name: &str| {
-            names.contains(&name) && !path.starts_with("formats/") && !path.starts_with("planner/")
+            names.contains(&name)
+                && !path.starts_with("formats/")
+                && !path.starts_with("format-core/")
+                && !path.starts_with("query/")
+                && !path.starts_with("planner/")
         };
         if path.ends_with(".rs") {
             found.extend(items(&String::from_utf8_lossy(&content), is_exported));

@@ -1,10 +1,7 @@
 //! Shared CTEs, and guards on DataFusion's wrong rewrites. It works over any `TableProvider`.
 //!
-//! There are two ways in:
-//!
-//! - [`Rules`] adds rules and a query planner to a session, for its own `sql` and DataFrames.
-//! - [`query`] parses and plans one statement. It has the syntax tree, so it can do more: honour
-//!   `AS MATERIALIZED`, keep a literal's digits, and refuse what would overflow the stack.
+//! [`Rules`] adds them to a session, for its own `sql` and DataFrames. `datafusion-mct-query` plans a
+//! statement from its text, and uses the public modules to do more.
 //!
 //! | Module | Its job |
 //! |---|---|
@@ -13,18 +10,16 @@
 //! | `cte` | Computes a CTE once for all its readers |
 //! | `physical` | The query planner, which wraps the application's |
 //! | `stack` | Keeps deep statements from overflowing the stack |
-//! | `query` | From the text of a statement to its logical plan |
 
-#![warn(missing_docs, clippy::unwrap_used, clippy::expect_used)]
+#![warn(clippy::unwrap_used, clippy::expect_used)]
 #![cfg_attr(test, allow(clippy::unwrap_used))]
 
-mod cte;
+pub mod cte;
 pub mod guards;
-mod physical;
-pub mod query;
+pub mod physical;
 mod session;
-mod stack;
-mod tables;
+pub mod stack;
+pub mod tables;
 
 pub use physical::{Distributor, set_distributor};
 pub use session::{Rules, Scope, has_prepared_plans};

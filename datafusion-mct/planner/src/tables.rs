@@ -46,7 +46,7 @@ impl TableFacts for NoFacts {}
 pub(crate) struct KnownTables(pub Arc<dyn TableFacts>);
 
 /// The facts that a session was given with its rules.
-pub(crate) fn facts_of(session: &dyn Session) -> Arc<dyn TableFacts> {
+pub fn facts_of(session: &dyn Session) -> Arc<dyn TableFacts> {
     match session.config().get_extension::<KnownTables>() {
         Some(known) => Arc::clone(&known.0),
         None => Arc::new(NoFacts),

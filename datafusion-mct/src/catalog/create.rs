@@ -13,9 +13,9 @@ use mct_formats::infer_text_type;
 use mct_formats::options::StoredAs;
 use mct_hive::options::options_as_properties;
 use mct_manifest::layout::{DEFAULT_PARTITION, WriteLog, check_location, split_segment};
+use mct_scan::dataset::Dataset;
+use mct_scan::definition::TableDefinition;
 use mct_storage::{FileList, Location};
-use mct_table::dataset::Dataset;
-use mct_table::definition::TableDefinition;
 use mct_table::provider::infer_from_sample;
 
 use super::Catalog;

@@ -23,7 +23,7 @@ use datafusion::prelude::SessionContext;
 use itertools::Itertools;
 use mct_common::error::{Error, Result, bail, error, nearest};
 use mct_common::name::{SchemaName, TableName};
-use mct_table::dataset::Dataset;
+use mct_scan::dataset::Dataset;
 use mct_table::provider::ManifestTable;
 use parking_lot::{Mutex, RwLock};
 

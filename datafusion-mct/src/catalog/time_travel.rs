@@ -14,7 +14,7 @@ use datafusion::logical_expr::planner::{
 use datafusion::logical_expr::{LogicalPlan, TableScan};
 use datafusion::sql::sqlparser::ast::{TableFactor, TableVersion};
 use mct_common::error::{bail, error};
-use mct_planner::query::{self, Parsed, Planned, Purpose, constant_at};
+use mct_query::{self as query, Parsed, Planned, Purpose, constant_at};
 use mct_table::provider::ManifestTable;
 
 /// A timestamp, a date, or text that spells one. Without a zone it is UTC.

@@ -16,7 +16,7 @@ use futures::future::BoxFuture;
 use itertools::Itertools;
 use mct_common::error::{Result, bail, error};
 use mct_common::name::TableName;
-use mct_planner::query::{self, Purpose};
+use mct_query::{self as query, Purpose};
 use parking_lot::Mutex;
 
 use super::Catalog;

@@ -34,7 +34,7 @@ use itertools::Itertools;
 use mct_common::error::{bail, quoted};
 use mct_common::settings::Spreading;
 use mct_planner::{Distributor, set_distributor};
-use mct_table::dataset::Environment;
+use mct_scan::dataset::Environment;
 use parking_lot::Mutex;
 use url::Url;
 

@@ -9,7 +9,7 @@ use datafusion_distributed::{
     DesiredTaskCountEvent, DesiredTaskCountEventResponse, DistributedLeafExec,
     ScaleUpLeafNodeEvent, ScaleUpLeafNodeEventResponse,
 };
-use mct_table::scan::ScanSource;
+use mct_scan::scan::ScanSource;
 
 pub(super) fn scan_in(plan: &Arc<dyn ExecutionPlan>) -> Option<&ScanSource> {
     plan.downcast_ref::<DataSourceExec>()?

@@ -12,7 +12,7 @@ use itertools::Itertools;
 use mct_common::error::{Result, bail, error, nearest, quoted};
 use mct_common::name::TableName;
 use mct_common::properties::Properties;
-use mct_planner::query::{Parsed, constant_at, plan_expression};
+use mct_query::{Parsed, constant_at, plan_expression};
 
 use super::procedures::{remove_orphan_files, rewrite_data_files, rewrite_manifests};
 use super::{Output, Runner};

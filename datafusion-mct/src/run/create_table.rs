@@ -13,9 +13,9 @@ use mct_common::name::TableName;
 use mct_common::tasks::Cancellation;
 use mct_common::types::{Column, ColumnType, arrow_schema};
 use mct_hive::command::{CreateTable, TableClauses};
-use mct_planner::query::{Parsed, Purpose, column_name};
-use mct_table::dataset::Dataset;
-use mct_table::definition::TableDefinition;
+use mct_query::{Parsed, Purpose, column_name};
+use mct_scan::dataset::Dataset;
+use mct_scan::definition::TableDefinition;
 use mct_table::write::{Mode, Receipt, Staged, Written};
 
 use super::ddl::check_compaction_order;

@@ -5,7 +5,7 @@ use mct_common::error::{ErrorKind, Result, bail};
 use mct_common::name::{SchemaName, TableName};
 use mct_common::properties::keys;
 use mct_hive::command::{Alteration, CreateView, DropSchema, DropTable};
-use mct_table::definition::{TableDefinition, parse_sort_order};
+use mct_scan::definition::{TableDefinition, parse_sort_order};
 
 use super::Runner;
 use crate::warehouse::{Entry, ViewDefinition};

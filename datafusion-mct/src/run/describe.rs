@@ -6,7 +6,7 @@ use mct_common::name::TableName;
 use mct_common::types::{Column, ColumnType};
 use mct_hive::command::Detail;
 use mct_manifest::cache::CHUNKS;
-use mct_table::dataset::Dataset;
+use mct_scan::dataset::Dataset;
 use mct_table::provider::ManifestTable;
 
 use super::{Output, Runner};

@@ -14,8 +14,8 @@ use itertools::Itertools;
 use mct_common::error::{ErrorKind, Result, bail};
 use mct_common::statement::StatementState;
 use mct_hive::command::InsertHead;
-use mct_planner::query::{Kept, Purpose};
-use mct_table::dataset::{Dataset, Reads};
+use mct_query::{Kept, Purpose};
+use mct_scan::dataset::{Dataset, Reads};
 use mct_table::provider::ManifestTable;
 use mct_table::write::{Mode, Receipt, Staged, Written};
 

@@ -8,7 +8,7 @@ use datafusion::prelude::DataFrame;
 use itertools::Itertools;
 use mct_common::error::{Error, Result, bail};
 use mct_hive::command::{InsertHead, PartitionValue};
-use mct_planner::query::{Kept, Purpose};
+use mct_query::{Kept, Purpose};
 
 use super::Runner;
 use super::parse::Insert;

@@ -7,7 +7,7 @@ use mct_common::error::Result;
 use mct_common::name::TableName;
 use mct_common::properties::keys;
 use mct_hive::command::PartitionSpec;
-use mct_table::definition::TableDefinition;
+use mct_scan::definition::TableDefinition;
 use mct_table::provider::{AnalyzeReport, ManifestTable};
 
 use super::partition::FixedKey;

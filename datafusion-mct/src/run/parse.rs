@@ -10,7 +10,7 @@ use itertools::Itertools;
 use mct_common::error::{Result, bail};
 use mct_hive::command::{Command, CreateTable, InsertHead};
 use mct_hive::parse::{Parser, offset_of, position};
-use mct_planner::query::{Parsed, Tokens, tokenize};
+use mct_query::{Parsed, Tokens, tokenize};
 
 /// A parsed statement.
 pub(super) enum Action {

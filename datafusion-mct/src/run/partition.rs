@@ -9,8 +9,8 @@ use mct_common::types::Column;
 use mct_formats::{ColumnBuilder, Spelling};
 use mct_hive::command::{PartitionSpec, PartitionValue};
 use mct_manifest::layout::DEFAULT_PARTITION;
-use mct_planner::query::{constant, parse_expression};
-use mct_table::dataset::Dataset;
+use mct_query::{constant, parse_expression};
+use mct_scan::dataset::Dataset;
 
 use super::Runner;
 

@@ -7,7 +7,7 @@ use datafusion::config::CatalogOptions;
 use datafusion::logical_expr::{Execute, LogicalPlan, Prepare, Statement};
 use mct_common::error::{Result, bail};
 use mct_planner::on_large_stack;
-use mct_planner::query::{Parsed, Planned, Purpose, constant, convert};
+use mct_query::{Parsed, Planned, Purpose, constant, convert};
 
 use super::{Output, Runner};
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::DFSchema;
 use mct_common::error::{Result, bail};
-use mct_planner::query::parse_expression;
-use mct_table::definition::parse_sort_order;
+use mct_query::parse_expression;
+use mct_scan::definition::parse_sort_order;
 use mct_table::provider::{
     CompactOptions, ExpireOptions, ManifestTable, RemoveOrphansOptions, RewriteManifestsOptions,
 };

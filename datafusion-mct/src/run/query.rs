@@ -11,7 +11,7 @@ use mct_common::error::{Error, ErrorKind, Result, bail};
 use mct_common::name::TableName;
 use mct_common::statement::ReadOnly;
 use mct_planner::on_large_stack;
-use mct_planner::query::{Decision, MissingTable, Parsed, Planned, Purpose, missing_table};
+use mct_query::{Decision, MissingTable, Parsed, Planned, Purpose, missing_table};
 
 use super::{Output, Runner};
 use crate::catalog::plan_query;

@@ -6,7 +6,7 @@ use mct_common::name::SchemaName;
 use mct_common::properties::{Properties, keys};
 use mct_common::secrets::{is_secret, refuse};
 use mct_common::settings::Settings;
-use mct_planner::query::tokenize;
+use mct_query::tokenize;
 
 use super::other_engines::{is_of_other_engine, would_change_results};
 use super::{Output, Runner};

@@ -10,8 +10,8 @@ use mct_common::error::{Result, bail};
 use mct_common::name::{SchemaName, TableName};
 use mct_hive::command::PartitionSpec;
 use mct_manifest::cache::Wanted;
+use mct_scan::scan::FileFilter;
 use mct_storage::FileList;
-use mct_table::scan::FileFilter;
 
 use super::show_create::{create_table, create_view};
 use super::{Output, Runner};

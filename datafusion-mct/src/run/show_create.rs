@@ -6,7 +6,7 @@ use mct_common::name::{SchemaName, TableName};
 use mct_common::properties::Properties;
 use mct_common::types::Column;
 use mct_formats::options::{Declaration, StoredAs};
-use mct_table::definition::TableDefinition;
+use mct_scan::definition::TableDefinition;
 
 use crate::warehouse::ViewDefinition;
 

@@ -8,8 +8,8 @@ use mct_common::error::Result;
 use mct_common::host::{Clock, Event, Host};
 use mct_common::settings::Settings;
 use mct_common::statement::ReadOnly;
+use mct_scan::dataset::Environment;
 use mct_storage::{Location, Variables};
-use mct_table::dataset::Environment;
 
 use super::Mct;
 use super::factory::Factory;

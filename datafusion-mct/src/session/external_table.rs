@@ -5,7 +5,7 @@ use itertools::Itertools;
 use mct_common::error::Result;
 use mct_common::properties::{Properties, keys};
 use mct_common::types::Column;
-use mct_table::definition::TableDefinition;
+use mct_scan::definition::TableDefinition;
 use mct_table::provider::FileFormat;
 
 /// What CREATE EXTERNAL TABLE says, for [`Mct::create_table`](crate::Mct::create_table).

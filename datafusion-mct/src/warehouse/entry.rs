@@ -4,8 +4,8 @@ use bytes::Bytes;
 use mct_common::error::Result;
 use mct_common::name::TableName;
 use mct_common::version::{FORMAT_VERSION, check_format_version};
+use mct_scan::definition::TableDefinition;
 use mct_storage::Revision;
-use mct_table::definition::TableDefinition;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 

@@ -2,7 +2,7 @@
 
 use mct_common::properties::{Properties, keys};
 use mct_formats::options::StoredAs;
-use mct_table::definition::TableDefinition;
+use mct_scan::definition::TableDefinition;
 
 use super::ViewDefinition;
 

@@ -28,9 +28,9 @@ use mct_common::name::TableName;
 use mct_common::version::{FORMAT_VERSION, check_format_version};
 use mct_manifest::cache::Log;
 use mct_manifest::layout::WriteLog;
+use mct_scan::dataset::Environment;
+use mct_scan::definition::TableDefinition;
 use mct_storage::{Folder, Location};
-use mct_table::dataset::Environment;
-use mct_table::definition::TableDefinition;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 

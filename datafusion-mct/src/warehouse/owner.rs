@@ -6,8 +6,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use mct_common::error::{Result, bail};
 use mct_common::name::TableName;
-use mct_table::dataset::{Dataset, Label, Owner, Placement};
-use mct_table::definition::TableDefinition;
+use mct_scan::dataset::{Dataset, Label, Owner, Placement};
+use mct_scan::definition::TableDefinition;
 
 use super::{Entry, Warehouse};
 use crate::drop_sign::DropSign;

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use mct_common::properties::Properties;
 use mct_common::types::{Column, ColumnType};
 use mct_formats::options::StoredAs;
-use mct_table::definition::TableDefinition;
+use mct_scan::definition::TableDefinition;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
 
 #[derive(Serialize, Deserialize)]

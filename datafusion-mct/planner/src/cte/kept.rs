@@ -46,11 +46,7 @@ fn innermost_unrepeatable(plan: &LogicalPlan) -> Result<Option<SubqueryAlias>> {
 
 impl Kept {
     /// Replaces those sources of a plan with their rows, running each that is new.
-    pub(crate) async fn apply(
-        &self,
-        mut plan: LogicalPlan,
-        state: &SessionState,
-    ) -> Result<LogicalPlan> {
+    pub async fn apply(&self, mut plan: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
         let mut kept = self.0.lock().await;
         while let Some(alias) = innermost_unrepeatable(&plan)? {
             let name = alias.alias.clone();

@@ -26,12 +26,12 @@ use datafusion::logical_expr::LogicalPlan;
 pub use decide::Decision;
 pub(crate) use find::{FIND_IN_PLAN, SHARE_FOUND};
 pub use kept::Kept;
-pub(crate) use scope::{Marks, forward_references, mark};
-pub(crate) use share::Sharing;
+pub use scope::{Marks, forward_references, mark};
+pub use share::Sharing;
 pub(crate) use table::body_of_shared;
 
 /// Runs a session's analyzer. Only that gives a CASE or a UNION its true type.
-pub(crate) fn analyzed(plan: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
+pub fn analyzed(plan: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
     let analyzer = state.analyzer();
     analyzer.execute_and_check(plan, state.config_options(), |_, _| {})
 }

@@ -11,11 +11,11 @@ use datafusion::sql::sqlparser::ast::{
 use mct_common::error::{Error, Result, bail, error};
 
 /// The CTEs of a statement, by their unique names.
-pub(crate) type Marks = HashMap<String, Mark>;
+pub type Marks = HashMap<String, Mark>;
 
 /// A CTE as the user wrote it.
 #[derive(Debug)]
-pub(crate) struct Mark {
+pub struct Mark {
     pub name: String,
     pub hint: Option<CteAsMaterialized>,
 }
@@ -35,7 +35,7 @@ fn bare(name: &ObjectName) -> Option<&Ident> {
 }
 
 /// The names by which a CTE may refer to a later one. A table of such a name comes first.
-pub(crate) fn forward_references(statement: &impl Visit) -> HashSet<String> {
+pub fn forward_references(statement: &impl Visit) -> HashSet<String> {
     struct Finder(HashSet<String>);
     impl Visitor for Finder {
         type Break = ();
@@ -65,7 +65,7 @@ pub(crate) fn forward_references(statement: &impl Visit) -> HashSet<String> {
 ///
 /// `tables` holds those of the [`forward_references`] that name a table.
 /// `suffix` tells a view's CTEs from its reader's.
-pub(crate) fn mark(
+pub fn mark(
     statement: &mut impl VisitMut,
     tables: &HashSet<String>,
     suffix: &str,

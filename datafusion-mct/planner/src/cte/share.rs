@@ -16,7 +16,7 @@ use super::table::SharedCte;
 use crate::tables::TableFacts;
 
 /// What is needed to share the CTEs of one plan.
-pub(crate) struct Sharing<'a> {
+pub struct Sharing<'a> {
     pub marks: &'a Marks,
     pub options: &'a ConfigOptions,
     pub facts: &'a dyn TableFacts,

@@ -31,7 +31,7 @@ pub(super) const HOOKS: &[Hook] = &[
 ];
 
 /// `mct_cast_like(value, example)` is a CAST to a type that DataFusion's SQL can't name.
-pub(crate) const CAST_LIKE: &str = "mct_cast_like";
+pub const CAST_LIKE: &str = "mct_cast_like";
 
 static TO_DECIMAL: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
     Conversion::function("mct_to_decimal", CastKind::Strict, |values, target| {
@@ -123,7 +123,7 @@ const EPSILONS_OF_ERROR: f64 = 4.0;
 
 /// Converts each float as the shortest decimal that stands for it, rounded half away from zero.
 /// Hive and Postgres do the same.
-pub(crate) fn to_decimal(values: &ArrayRef, target: &DataType, kind: CastKind) -> Result<ArrayRef> {
+pub fn to_decimal(values: &ArrayRef, target: &DataType, kind: CastKind) -> Result<ArrayRef> {
     let &DataType::Decimal128(precision, scale @ 0..) = target else {
         return internal_err!("{target} is no decimal");
     };

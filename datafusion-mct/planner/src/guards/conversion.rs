@@ -16,7 +16,7 @@ type Convert = fn(&ArrayRef, &DataType) -> Result<ArrayRef>;
 
 /// What becomes of a value that can't be converted.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum CastKind {
+pub enum CastKind {
     /// It is an error, as in CAST.
     Strict,
     /// It becomes NULL, as in TRY_CAST.

@@ -11,7 +11,7 @@ const DOUBLE_SCALE: i8 = 15;
 
 /// A number as the narrowest decimal that holds it.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) struct Decimal {
+pub struct Decimal {
     /// The number without its point.
     pub digits: i128,
     pub precision: u8,

@@ -27,7 +27,7 @@ pub(super) const HOOKS: &[Hook] = &[
 
 /// `mct_timestamp(value, is_lenient)` is a CAST, or a TRY_CAST, to TIMESTAMP.
 /// The unit depends on the value's type, which the syntax tree doesn't show.
-pub(crate) const TO_TIMESTAMP: &str = "mct_timestamp";
+pub const TO_TIMESTAMP: &str = "mct_timestamp";
 
 pub(super) const MICROS: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
 

@@ -31,15 +31,15 @@ mod time_choices;
 mod time_functions;
 mod time_operands;
 
-pub(crate) use casts::{CAST_LIKE, to_decimal};
+pub use casts::{CAST_LIKE, to_decimal};
 pub use constants::ForgetConstantsExec;
-pub(crate) use conversion::CastKind;
+pub use conversion::CastKind;
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{Expr, LogicalPlan};
-pub(crate) use decimal_operands::Decimal;
-pub(crate) use far_times::TO_TIMESTAMP;
+pub use decimal_operands::Decimal;
+pub use far_times::TO_TIMESTAMP;
 pub use functions::add_functions;
 pub(crate) use functions::add_own_functions;
 use hooks::{Hook, Rewritten, all_hooks};
@@ -86,7 +86,7 @@ fn rewrite_nodes(
 }
 
 /// Whether any node of a plan or of its subqueries passes a test.
-pub(crate) fn has_node(
+pub fn has_node(
     plan: &LogicalPlan,
     mut test: impl FnMut(&LogicalPlan) -> Result<bool>,
 ) -> Result<bool> {

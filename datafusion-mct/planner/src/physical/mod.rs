@@ -19,7 +19,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::SessionConfig;
 use futures::FutureExt;
 use mct_common::statement::StatementState;
-pub(crate) use tuning::tune_joins;
+pub use tuning::tune_joins;
 
 use crate::cte;
 use crate::guards::{after_optimizing, has_expr, has_node};

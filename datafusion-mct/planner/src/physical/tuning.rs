@@ -25,7 +25,7 @@ static STOCK: LazyLock<ConfigOptions> = LazyLock::new(ConfigOptions::new);
 ///
 /// The key slots are read when the plan runs, so they take effect only if it runs with this
 /// session.
-pub(crate) fn tune_joins(state: &mut SessionState, plan: &LogicalPlan) -> Result<()> {
+pub fn tune_joins(state: &mut SessionState, plan: &LogicalPlan) -> Result<()> {
     if let MemoryLimit::Finite(_) = state.runtime_env().memory_pool.memory_limit() {
         return Ok(());
     }

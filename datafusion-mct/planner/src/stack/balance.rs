@@ -11,7 +11,7 @@ use crate::guards::{has_expr, rewrite_exprs};
 const MAX_UNBALANCED: usize = 32;
 
 /// Balances the long chains of a plan. Their terms keep their order, and columns their names.
-pub(crate) fn balance_conditions(plan: LogicalPlan) -> Result<LogicalPlan> {
+pub fn balance_conditions(plan: LogicalPlan) -> Result<LogicalPlan> {
     let balance_node = |node: LogicalPlan| {
         if !has_expr(&node, is_long_chain)? {
             return Ok(Transformed::no(node));

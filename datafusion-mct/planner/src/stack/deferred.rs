@@ -26,7 +26,7 @@ struct Deferred {
 }
 
 /// A leaf that stands for the plan.
-pub(crate) fn defer(plan: LogicalPlan) -> LogicalPlan {
+pub fn defer(plan: LogicalPlan) -> LogicalPlan {
     let fields = with_large_stack(|| plan.get_parameter_fields()).unwrap_or_default();
     let placeholder = |(id, field): (String, _)| {
         (

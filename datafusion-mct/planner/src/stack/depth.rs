@@ -33,7 +33,7 @@ const MAX_LEVELS_OPTIMIZED_IN_PLACE: usize = 48;
 
 /// The deepest path through a plan or an expression.
 #[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Depth {
+pub struct Depth {
     /// Nodes and levels of expressions.
     levels: usize,
     /// The stack that running them takes.

@@ -16,9 +16,10 @@ mod depth;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-pub(crate) use balance::balance_conditions;
-pub(crate) use deferred::{defer, expand_deferred, has_deferred, is_deferred};
-pub(crate) use depth::Depth;
+pub use balance::balance_conditions;
+pub use deferred::defer;
+pub(crate) use deferred::{expand_deferred, has_deferred, is_deferred};
+pub use depth::Depth;
 
 /// Enough for the longest chain that the parser admits. Stack that isn't touched costs no memory.
 const LARGE_STACK_BYTES: usize = 192 << 20;
@@ -26,7 +27,7 @@ const LARGE_STACK_BYTES: usize = 192 << 20;
 const SPARE_BYTES: usize = 32 << 20;
 
 /// Calls a function on a large stack, which is the thread's own if that has the room.
-pub(crate) fn with_large_stack<T>(work: impl FnOnce() -> T) -> T {
+pub fn with_large_stack<T>(work: impl FnOnce() -> T) -> T {
     stacker::maybe_grow(LARGE_STACK_BYTES, LARGE_STACK_BYTES + SPARE_BYTES, work)
 }
 

@@ -13,14 +13,14 @@ use datafusion::execution::TaskContext;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
 use mct_common::error::{Result, bail, error};
+use mct_scan::dataset::{Dataset, Environment, Label, Placement};
+use mct_scan::definition::TableDefinition;
+use mct_scan::scan::ScanSource;
 use mct_storage::Location;
 use serde::{Deserialize, Serialize};
 
 use self::scan::EncodedScan;
-use crate::dataset::{Dataset, Environment, Label, Placement};
-use crate::definition::TableDefinition;
 use crate::provider::{AsOf, ManifestTable, Sink};
-use crate::scan::ScanSource;
 
 /// What is encoded changes from release to release.
 const RELEASE: &str = env!("CARGO_PKG_VERSION");

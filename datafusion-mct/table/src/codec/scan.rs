@@ -15,15 +15,15 @@ use datafusion_proto::protobuf::PhysicalExprNode;
 use itertools::Itertools;
 use mct_common::error::{Error, ErrorKind, Result, bail};
 use mct_manifest::cache::Chunk;
+use mct_scan::dataset::Dataset;
+use mct_scan::scan::{
+    CopyRead, FileFilter, Inventory, Output, Planned, Scan, ScanSource, Share, Sharing, Size,
+    UnlistedPart, divide_listing,
+};
 use prost_of_datafusion::Message;
 use serde::{Deserialize, Serialize};
 
 use super::{Expressions, Receiver};
-use crate::dataset::Dataset;
-use crate::scan::{
-    CopyRead, FileFilter, Inventory, Output, Planned, Scan, ScanSource, Share, Sharing, Size,
-    UnlistedPart, divide_listing,
-};
 
 /// An expression in DataFusion's own encoding.
 type EncodedExpr = Vec<u8>;

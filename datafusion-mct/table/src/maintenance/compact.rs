@@ -12,13 +12,13 @@ use mct_manifest::cache::{
     Wanted,
 };
 use mct_manifest::layout::Layout;
+use mct_scan::dataset::Dataset;
+use mct_scan::scan::{FileFilter, Pruner, Scan};
 use uuid::Uuid;
 
 use super::copy_upkeep::{Urgency, tidy_copies};
 use super::copy_writer::{copy_outputs, write_copies};
-use crate::dataset::Dataset;
 use crate::refresh::Unreadable;
-use crate::scan::{FileFilter, Pruner, Scan};
 
 /// The size of a copy, unless a procedure is told otherwise.
 pub(crate) const TARGET_BYTES: u64 = 256 << 20;

@@ -10,11 +10,11 @@ use datafusion::execution::TaskContext;
 use itertools::Itertools;
 use mct_common::error::Result;
 use mct_manifest::cache::{CopySet, Edit, Operation, Snapshot};
+use mct_scan::dataset::Dataset;
+use mct_scan::scan::{CopyRead, Inventory, Scan, Size};
 
 use super::copy_writer::{copy_outputs, write_copies};
 use super::{TARGET_BYTES, choose_to_merge};
-use crate::dataset::Dataset;
-use crate::scan::{CopyRead, Inventory, Scan, Size};
 
 /// Copies below this size are merged with each other.
 const SMALL_COPY_BYTES: u64 = TARGET_BYTES / 16;

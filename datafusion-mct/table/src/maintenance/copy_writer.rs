@@ -18,11 +18,10 @@ use mct_common::buffer::bounded;
 use mct_common::error::Result;
 use mct_formats::Encoder;
 use mct_manifest::cache::{COPIES, CopyFile, SortKey};
+use mct_scan::dataset::Dataset;
+use mct_scan::scan::{Output, SOURCE_KEY, Scan, copy_schema};
 use mct_storage::Upload;
 use uuid::Uuid;
-
-use crate::dataset::Dataset;
-use crate::scan::{Output, SOURCE_KEY, Scan, copy_schema};
 
 /// Small enough for row groups to prune well and be read side by side.
 const GROUP_ROWS: usize = 64 << 10;

@@ -6,8 +6,7 @@ use chrono::{DateTime, Utc};
 use futures::TryStreamExt;
 use mct_common::error::Result;
 use mct_manifest::cache::COPIES;
-
-use crate::dataset::Cache;
+use mct_scan::dataset::Cache;
 
 /// Which snapshots to expire. One must be both old enough and outside the last few.
 pub(crate) struct Expiry {

@@ -12,13 +12,13 @@ use std::sync::Arc;
 use chrono::TimeDelta;
 use datafusion::execution::TaskContext;
 use mct_common::error::Result;
+use mct_scan::dataset::{Cache, Dataset};
 
 pub(crate) use self::compact::{Compaction, TARGET_BYTES, compact};
 use self::copy_upkeep::Urgency;
 pub(crate) use self::expire::{Expiry, expire};
 pub(crate) use self::manifests::{ManifestRewrite, rewrite_manifests};
 pub(crate) use self::orphans::remove_orphans;
-use crate::dataset::{Cache, Dataset};
 
 /// How long snapshots are kept, unless a procedure is told otherwise.
 pub const SNAPSHOT_RETENTION: TimeDelta = TimeDelta::days(7);

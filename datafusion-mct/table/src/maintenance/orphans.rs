@@ -6,9 +6,8 @@ use chrono::{DateTime, Utc};
 use futures::TryStreamExt;
 use mct_common::error::Result;
 use mct_manifest::cache::{CHUNKS, COPIES, Edit, Manifest, Operation};
+use mct_scan::dataset::Cache;
 use mct_storage::ListRequest;
-
-use crate::dataset::Cache;
 
 /// Deletes the orphans that are older than both `older_than` and the grace period. Returns their
 /// full names.

@@ -8,10 +8,10 @@ use itertools::Itertools;
 use mct_common::error::Result;
 use mct_common::host::human_duration;
 use mct_manifest::cache::Snapshot;
+use mct_scan::dataset::Dataset;
+use mct_scan::definition::{Schedule, with_bounds};
 
 use super::RefreshReport;
-use crate::dataset::Dataset;
-use crate::definition::{Schedule, with_bounds};
 use crate::maintenance::upkeep;
 use crate::refresh::{Analyzed, Claim, ClaimOutcome, Failure, Trigger, analyze, refresh};
 
@@ -87,22 +87,6 @@ pub(super) async fn refresh_table(
         ));
     }
     Ok(RefreshReport::new(&refreshed, &analyzed))
-}
-
-impl Dataset {
-    /// When its schedule next calls for a refresh.
-    pub fn next_refresh(&self, latest: Option<&Snapshot>) -> Option<DateTime<Utc>> {
-        self.cache.as_ref()?.options.schedule.next_due(
-            self.definition.created,
-            latest.and_then(|latest| latest.refreshed_at),
-        )
-    }
-
-    /// Whether the time for the next refresh has come.
-    fn is_refresh_due(&self, latest: &Snapshot) -> bool {
-        self.next_refresh(Some(latest))
-            .is_some_and(|due| due <= self.host().now())
-    }
 }
 
 /// Refreshes unless that is not due or another process is at it. Returns when to look again, if

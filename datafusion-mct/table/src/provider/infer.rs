@@ -11,12 +11,11 @@ use mct_common::error::{Error, ErrorKind, Result, bail};
 use mct_common::types::{Column, arrow_schema};
 use mct_formats::infer_columns;
 use mct_manifest::layout::Scope;
+use mct_scan::dataset::Dataset;
+use mct_scan::definition::TableDefinition;
 use mct_storage::{FileList, Folder};
 use object_store::ObjectMeta;
 use object_store::path::Path;
-
-use crate::dataset::Dataset;
-use crate::definition::TableDefinition;
 
 /// How many files our own inference reads.
 const SAMPLE_FILES: usize = 16;

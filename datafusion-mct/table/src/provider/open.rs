@@ -14,6 +14,9 @@ use mct_common::error::{Result, bail};
 use mct_common::properties::keys;
 use mct_common::types::Column;
 use mct_manifest::layout::FileRules;
+use mct_scan::dataset::{Dataset, Environment, Label, Placement};
+use mct_scan::definition::{ArrowTraits, TableDefinition, sort_keys};
+use mct_scan::scan::SOURCE_KEY;
 use mct_storage::{Location, Variables};
 
 use super::config::FormatChoice;
@@ -21,9 +24,6 @@ use super::identity::{Identity, InferredSchema, Membership};
 use super::infer::infer_schema;
 use super::listing_options::translate;
 use super::{FileFormat, ManifestTable, ManifestTableConfig};
-use crate::dataset::{Dataset, Environment, Label, Placement};
-use crate::definition::{ArrowTraits, TableDefinition, sort_keys};
-use crate::scan::SOURCE_KEY;
 
 impl ManifestTable {
     /// Opens a table. If its manifest is new, the folder is listed once to fill it, so the table has its rows at once.

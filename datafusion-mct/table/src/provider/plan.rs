@@ -13,9 +13,8 @@ use mct_common::statement::StatementState;
 use mct_common::types::Column;
 use mct_manifest::cache::{Chunk, Manifest, Snapshot, Wanted};
 use mct_manifest::layout::Listing;
-
-use crate::dataset::Dataset;
-use crate::scan::{
+use mct_scan::dataset::Dataset;
+use mct_scan::scan::{
     CopyRead, FileFilter, Inventory, Output, Planned, Scan, ScanSource, Share, Size, estimate,
 };
 

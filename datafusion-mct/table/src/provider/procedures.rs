@@ -14,6 +14,8 @@ use datafusion::logical_expr::utils::split_conjunction_owned;
 use futures::TryStreamExt;
 use mct_common::error::{Result, bail, error, quoted};
 use mct_common::predicates::is_pushable;
+use mct_scan::definition::{position_of, sort_keys, with_bounds};
+use mct_scan::scan::FileFilter;
 
 use super::freshness::{refresh_table, statistics_columns};
 use super::table::is_on_partition_keys;
@@ -22,12 +24,10 @@ use super::{
     RefreshReport, RemoveOrphansOptions, RewriteManifestsOptions, RewriteManifestsReport,
     SnapshotInfo,
 };
-use crate::definition::{position_of, sort_keys, with_bounds};
 use crate::maintenance::{
     self, Compaction, Expiry, ManifestRewrite, ORPHAN_AGE, SNAPSHOT_RETENTION,
 };
 use crate::refresh::{Trigger, analyze};
-use crate::scan::FileFilter;
 
 /// Far more than any store takes in one file, and small enough that sums of it can't overflow.
 const MAX_TARGET_BYTES: u64 = i64::MAX as u64 / 8;

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use chrono::{DateTime, TimeDelta, Utc};
 use datafusion::execution::TaskContext;
 use mct_common::error::Result;
+use mct_scan::dataset::Dataset;
+use mct_scan::definition::parse_sort_order;
+use mct_scan::scan::FileFilter;
 
 use super::freshness::refresh_if_due;
 use super::{CompactOptions, ManifestTable};
-use crate::dataset::Dataset;
-use crate::definition::parse_sort_order;
 use crate::refresh::{Claim, ClaimOutcome};
-use crate::scan::FileFilter;
 
 /// How soon a table is looked at again for files to compact, since others may refresh it.
 const COMPACTION_RECHECK: TimeDelta = TimeDelta::minutes(1);

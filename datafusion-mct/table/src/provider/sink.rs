@@ -13,11 +13,11 @@ use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan};
 use itertools::Itertools;
 use mct_common::error::Result;
 use mct_common::statement::StatementState;
+use mct_scan::dataset::{Dataset, Reads};
+use mct_scan::scan::FileFilter;
 
 use super::freshness::refresh_table;
-use crate::dataset::{Dataset, Reads};
 use crate::refresh::Trigger;
-use crate::scan::FileFilter;
 use crate::write::{Mode, Staged};
 
 /// After a write to more partitions than this, the whole folder is listed. That is done in parallel anyway.

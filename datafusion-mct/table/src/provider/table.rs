@@ -19,14 +19,14 @@ use mct_common::properties::keys;
 use mct_common::settings::{Settings, Spreading};
 use mct_common::statement::{ReadOnly, StatementState};
 use mct_manifest::cache::Snapshot;
+use mct_scan::dataset::{Dataset, Reads};
+use mct_scan::scan::FileFilter;
 use mct_storage::Latency;
 use serde::{Deserialize, Serialize};
 
 use super::freshness::snapshot_for_query;
 use super::plan::Request;
 use super::sink::Sink;
-use crate::dataset::{Dataset, Reads};
-use crate::scan::FileFilter;
 use crate::write::check_writable;
 
 /// A snapshot to read in place of the latest.

@@ -9,10 +9,9 @@ use datafusion::common::runtime::SpawnedTask;
 use futures::{StreamExt, TryStreamExt, stream};
 use mct_common::error::Result;
 use mct_manifest::cache::{CHUNK_FILES, Chunk, ChunkSink, Cursor, Edit, Manifest, Wanted};
+use mct_scan::dataset::Dataset;
+use mct_scan::scan::FileFilter;
 use mct_storage::{FileList, SortedListing};
-
-use crate::dataset::Dataset;
-use crate::scan::FileFilter;
 
 /// How many chunks are rewritten at once. Each takes a core, and memory for its entries.
 const CONCURRENT_REWRITES: usize = 4;

@@ -20,10 +20,9 @@ use mct_common::error::Result;
 use mct_common::types::Column;
 use mct_formats::ColumnarFile;
 use mct_manifest::cache::Entries;
+use mct_scan::dataset::Dataset;
+use mct_scan::scan::{Failures, Output, Scan};
 use mct_storage::FileList;
-
-use crate::dataset::Dataset;
-use crate::scan::{Failures, Output, Scan};
 
 /// A smaller file costs one request either way, and its rows are always to be trusted.
 const MIN_BYTES_FOR_FOOTER: i64 = 256 << 10;

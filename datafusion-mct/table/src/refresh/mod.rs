@@ -13,12 +13,12 @@ use futures::TryStreamExt;
 use mct_common::error::{Result, bail};
 use mct_manifest::cache::{Changes, Edit, Manifest, Operation, Snapshot, StartTime, Wanted};
 use mct_manifest::layout::{Scope, Skipped};
+use mct_scan::dataset::Dataset;
+use mct_scan::scan::FileFilter;
 
 pub(crate) use self::statistics::{Analyzed, analyze};
 pub use self::status::{Claim, ClaimOutcome, Failure};
 pub(crate) use self::unreadable::Unreadable;
-use crate::dataset::Dataset;
-use crate::scan::FileFilter;
 
 /// How often upkeep looks for snapshots to expire.
 const SWEEP_INTERVAL: TimeDelta = TimeDelta::hours(1);

@@ -8,10 +8,10 @@ use datafusion::execution::TaskContext;
 use itertools::Itertools;
 use mct_common::error::Result;
 use mct_manifest::cache::{Candidates, Chunk, Entries, Notes, Wanted};
+use mct_scan::dataset::Dataset;
 
 use super::Unreadable;
 use super::file_bounds::collect_bounds;
-use crate::dataset::Dataset;
 
 /// Finished work is committed this often, unless committing itself is slow.
 const COMMIT_INTERVAL: Duration = Duration::from_secs(2);

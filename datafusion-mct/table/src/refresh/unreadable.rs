@@ -4,9 +4,8 @@ use std::collections::HashSet;
 
 use mct_common::error::{Error, Result};
 use mct_manifest::cache::Notes;
-
-use crate::dataset::Dataset;
-use crate::scan::Failures;
+use mct_scan::dataset::Dataset;
+use mct_scan::scan::Failures;
 
 /// Files that could not be read, and why the first could not.
 #[derive(Debug, Default)]

@@ -22,11 +22,11 @@ use mct_common::tasks::Cancellation;
 use mct_manifest::layout::{
     History, Outcome, Record, Replacement, Scope, Step, TIME_TO_PUBLISH, WriteLog,
 };
+use mct_scan::dataset::Reads;
 
 use super::conflicts::{check_reads_are_current, check_table_is_unchanged};
 use super::recovery::{delete_abandoned_staging, roll_back, settle};
 use super::{Staged, ownership};
-use crate::dataset::Reads;
 
 /// What publishing may take for each file, beyond [`TIME_TO_PUBLISH`].
 const MILLIS_PER_FILE: i64 = 10;

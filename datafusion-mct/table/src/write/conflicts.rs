@@ -6,8 +6,7 @@ use futures::TryStreamExt;
 use mct_common::error::{Result, bail};
 use mct_manifest::cache::{Snapshot, Wanted};
 use mct_manifest::layout::{Listing, Replacement};
-
-use crate::dataset::{Dataset, Read, Reads, Seen};
+use mct_scan::dataset::{Dataset, Read, Reads, Seen};
 
 /// Fails unless the catalog still holds the table, and would read back what was written for it.
 pub(super) async fn check_table_is_unchanged(dataset: &Dataset) -> Result<()> {

@@ -11,10 +11,9 @@ use mct_common::error::Result;
 use mct_common::tasks::TaskGuard;
 use mct_formats::{Encoder, WritePlan};
 use mct_manifest::layout::file_name_of_write;
+use mct_scan::dataset::Dataset;
 use mct_storage::{Folder, Upload};
 use parking_lot::Mutex;
-
-use crate::dataset::Dataset;
 
 /// The size at which a file is closed and the next begun.
 const FILE_BYTES: u64 = 256 << 20;

@@ -19,13 +19,13 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use mct_common::error::{ErrorKind, Result, bail};
 use mct_common::tasks::{Cancellation, TaskGuard, TaskTracker};
 use mct_manifest::layout::WriteLog;
+use mct_scan::dataset::{Dataset, Reads};
 use mct_storage::Folder;
 use uuid::Uuid;
 
 use self::files::{FileSet, StagedFile, Staging};
 pub use self::ownership::check_may_drop;
 pub use self::route::conform_inserted;
-use crate::dataset::{Dataset, Reads};
 
 /// What a write does with the files that are already there.
 #[derive(Debug, Clone, PartialEq)]

@@ -7,9 +7,8 @@ use itertools::Itertools;
 use mct_common::error::{Result, bail};
 use mct_formats::{HEAD_BYTES, Resemblance};
 use mct_manifest::layout::write_of;
+use mct_scan::dataset::Dataset;
 use mct_storage::{FileList, FileRef, ListRequest, Location, Overlap};
-
-use crate::dataset::Dataset;
 
 /// How many files have their first bytes read at once.
 const CONCURRENT_READS: usize = 256;

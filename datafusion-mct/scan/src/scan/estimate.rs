@@ -56,12 +56,7 @@ fn rows_from_size(scan: &Scan, size: Size) -> usize {
 ///
 /// `known` holds one container: all of those files. With `is_exact`, their rows are exactly what
 /// the scan returns.
-pub(crate) fn estimate(
-    scan: &Scan,
-    size: Size,
-    known: &Bounds,
-    is_exact: bool,
-) -> Result<Statistics> {
+pub fn estimate(scan: &Scan, size: Size, known: &Bounds, is_exact: bool) -> Result<Statistics> {
     let counted = if size.files == 0 {
         Some(0)
     } else {

@@ -7,6 +7,7 @@ mod reads;
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use chrono::{DateTime, Utc};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::execution::memory_pool::MemoryPool;
 use datafusion::physical_expr::utils::collect_columns;
@@ -104,7 +105,7 @@ impl Dataset {
     }
 
     /// The same table under another definition.
-    pub(crate) fn redefined(&self, definition: TableDefinition) -> Result<Arc<Self>> {
+    pub fn redefined(&self, definition: TableDefinition) -> Result<Arc<Self>> {
         Self::new(&self.env, definition, self.placement())
     }
 
@@ -125,13 +126,13 @@ impl Dataset {
             && self.layout.has_same_folders(&other.layout)
     }
 
-    pub(crate) fn memory_pool(&self) -> &Arc<dyn MemoryPool> {
+    pub fn memory_pool(&self) -> &Arc<dyn MemoryPool> {
         &self.env.runtime.memory_pool
     }
 
     /// The definition that the catalog now holds, under this name or another. It fails if the table
     /// was dropped.
-    pub(crate) async fn stored_definition(&self) -> Result<TableDefinition> {
+    pub async fn stored_definition(&self) -> Result<TableDefinition> {
         match &self.owner {
             Some(owner) => owner.current_definition(&self.definition.id).await,
             None => Ok(self.definition.clone()),
@@ -181,7 +182,7 @@ impl Dataset {
 
     /// The order that written files must have, on the table's schema. Partition keys are constant
     /// in a file.
-    pub(crate) fn order_within_files(&self) -> Option<LexOrdering> {
+    pub fn order_within_files(&self) -> Option<LexOrdering> {
         let arrow = self.definition.arrow.as_ref()?;
         let declared = arrow.orderings(&self.schema).into_iter().next()?;
         let is_in_files = |key: &PhysicalSortExpr| {
@@ -238,7 +239,7 @@ impl Dataset {
     }
 
     /// Names the file in an error from reading it, and says what to do if it has changed.
-    pub(crate) fn file_error(&self, key: &str, error: Error) -> Error {
+    pub fn file_error(&self, key: &str, error: Error) -> Error {
         let error = error.about(self.location.file(key));
         match (error.kind(), &self.cache) {
             (ErrorKind::Stale, Some(_)) => error.advise(format!(
@@ -250,5 +251,19 @@ impl Dataset {
             }
             _ => error,
         }
+    }
+
+    /// When its schedule next calls for a refresh.
+    pub fn next_refresh(&self, latest: Option<&Snapshot>) -> Option<DateTime<Utc>> {
+        self.cache.as_ref()?.options.schedule.next_due(
+            self.definition.created,
+            latest.and_then(|latest| latest.refreshed_at),
+        )
+    }
+
+    /// Whether the time for the next refresh has come.
+    pub fn is_refresh_due(&self, latest: &Snapshot) -> bool {
+        self.next_refresh(Some(latest))
+            .is_some_and(|due| due <= self.host().now())
     }
 }

@@ -115,7 +115,7 @@ fn divide_chunks(chunks: &[(Arc<Chunk>, Share)], tasks: usize) -> Vec<Vec<(Arc<C
 }
 
 /// Ranges of about equal weight that together cover every key.
-pub(crate) fn divide_listing(listing: &Listing, tasks: usize) -> Result<Vec<UnlistedPart>> {
+pub fn divide_listing(listing: &Listing, tasks: usize) -> Result<Vec<UnlistedPart>> {
     let total = listing.files.bytes() + listing.files.files() * BYTES_PER_REQUEST;
     let mut cuts = Vec::new();
     let mut counts = vec![0; tasks];

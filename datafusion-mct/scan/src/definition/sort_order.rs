@@ -36,7 +36,7 @@ pub fn parse_sort_order(text: &str, table: &TableDefinition) -> Result<Vec<SortE
 }
 
 /// The sort keys that DataFusion's sort expressions stand for. Each must be a plain column.
-pub(crate) fn sort_keys(order: &[SortExpr], table: &TableDefinition) -> Result<Vec<SortKey>> {
+pub fn sort_keys(order: &[SortExpr], table: &TableDefinition) -> Result<Vec<SortKey>> {
     let key = |item: &SortExpr| {
         let column = item
             .expr

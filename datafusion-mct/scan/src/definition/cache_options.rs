@@ -241,7 +241,7 @@ fn statistics_columns(
 }
 
 /// Those of the wanted columns that can have bounds, each once and in the table's order.
-pub(crate) fn with_bounds(
+pub fn with_bounds(
     wanted: impl IntoIterator<Item = usize>,
     columns: &[Column],
 ) -> StatisticsColumns {
@@ -254,7 +254,7 @@ pub(crate) fn with_bounds(
 }
 
 /// The column of just this name or, failing that, of this name in another case.
-pub(crate) fn position_of(name: &str, columns: &[Column]) -> Option<usize> {
+pub fn position_of(name: &str, columns: &[Column]) -> Option<usize> {
     let exact = columns.iter().position(|column| column.name == name);
     exact.or_else(|| {
         columns

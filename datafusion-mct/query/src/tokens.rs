@@ -9,10 +9,10 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
 use mct_common::error::Result;
+use mct_planner::stack::with_large_stack;
 
 use super::casts::respell_maps;
 use super::limits::check_depth;
-use crate::stack::with_large_stack;
 
 /// A statement's tokens, less what DataFusion can't parse, which is kept beside them by position.
 #[derive(Debug, Clone, Default)]

@@ -10,12 +10,12 @@ use datafusion::sql::parser::{CopyToSource, CopyToStatement, Statement};
 use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::sqlparser::ast::{ObjectName, Spanned, TableFactor, Visit, Visitor};
 use mct_common::error::Result;
+use mct_planner::cte::Marks;
+use mct_planner::stack::on_large_stack;
 
 use super::corrections::Corrections;
 use super::parsed::{Parsed, Tree};
 use super::{Purpose, prepare};
-use crate::cte::Marks;
-use crate::stack::on_large_stack;
 
 /// A name that stands for no table, view or CTE.
 #[derive(Debug)]

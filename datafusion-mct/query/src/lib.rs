@@ -4,6 +4,9 @@
 //! [`tokenize`] gives [`Tokens`], which [`Tokens::parse`] turns into a [`Parsed`] statement, once.
 //! [`plan`] can then be called on that any number of times.
 
+#![warn(clippy::unwrap_used, clippy::expect_used)]
+#![cfg_attr(test, allow(clippy::unwrap_used))]
+
 mod casts;
 mod clauses;
 mod constant;
@@ -32,18 +35,17 @@ use datafusion::prelude::DataFrame;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{self, visit_expressions_mut};
 use mct_common::error::Result;
+use mct_planner::cte::{self, Marks, Sharing};
+pub use mct_planner::cte::{Decision, Kept};
+use mct_planner::physical::tune_joins;
+use mct_planner::stack::{Depth, balance_conditions, defer, on_large_stack};
+use mct_planner::tables::facts_of;
 pub use missing::{MissingTable, missing_table};
 pub use parsed::Parsed;
 use parsed::Tree;
 pub use source::column_name;
 use timestamps::widen_literal;
 pub use tokens::{Tokens, tokenize};
-
-use crate::cte::{self, Marks, Sharing};
-pub use crate::cte::{Decision, Kept};
-use crate::physical::tune_joins;
-use crate::stack::{Depth, balance_conditions, defer, on_large_stack};
-use crate::tables::facts_of;
 
 /// What a statement is planned for.
 #[derive(Debug, Clone, Copy)]
@@ -103,7 +105,7 @@ impl Planned {
 }
 
 /// Plans one of DataFusion's statements, in a session of
-/// [`Scope::Statement`](crate::Scope::Statement).
+/// [`Scope::Statement`](mct_planner::Scope::Statement).
 pub async fn plan(
     mut state: SessionState,
     parsed: &Parsed,

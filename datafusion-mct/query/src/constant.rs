@@ -11,11 +11,11 @@ use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::sql::sqlparser::ast;
 use mct_common::error::{Result, bail};
+use mct_planner::guards::{CastKind, to_decimal};
+use mct_planner::stack::{Depth, with_large_stack};
 
 use super::timestamps::widen_literal;
 use super::tokens::tokenize;
-use crate::guards::{CastKind, to_decimal};
-use crate::stack::{Depth, with_large_stack};
 
 /// Parses and plans an expression, within the limits on depth that a statement has.
 pub fn parse_expression(text: &str, schema: &DFSchema, state: &SessionState) -> Result<Expr> {

@@ -13,11 +13,11 @@ use datafusion::sql::sqlparser::ast::{
 use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan};
 use mct_common::error::{Error, Result, bail, error};
 use mct_common::name::SchemaName;
+use mct_planner::stack::with_large_stack;
 
 use super::clauses;
 use super::limits::MAX_PARSER_RECURSION;
 use super::tokens::{Tokens, dialect, position};
-use crate::stack::with_large_stack;
 
 /// The tree of a statement with no more tokens than this can be dropped on any stack.
 const FEW_TOKENS: usize = 500;

@@ -8,8 +8,7 @@ use std::collections::BTreeSet;
 use datafusion::common::{DataFusionError, Result, SchemaError};
 use datafusion::logical_expr::{LogicalPlan, Projection};
 use datafusion::sql::sqlparser::ast::{Expr, Ident};
-
-use crate::guards::has_node;
+use mct_planner::guards::has_node;
 
 /// All that a statement's failures have shown.
 #[derive(Default)]

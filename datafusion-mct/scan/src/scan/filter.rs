@@ -70,10 +70,7 @@ impl FileFilter {
     ///
     /// Each key is tested by itself, so that a listing can rule out folders level by level. That
     /// admits a few more.
-    pub(crate) fn of_any_partition(
-        dataset: &Dataset,
-        partitions: &[Vec<(usize, ScalarValue)>],
-    ) -> Self {
+    pub fn of_any_partition(dataset: &Dataset, partitions: &[Vec<(usize, ScalarValue)>]) -> Self {
         let either = |a, b| Arc::new(BinaryExpr::new(a, Operator::Or, b)) as Predicate;
         let of_key = |key: usize| {
             let values = partitions
@@ -145,7 +142,7 @@ impl FileFilter {
     }
 
     /// The predicates as they stand now.
-    pub(crate) fn pruner(&self) -> Result<Pruner> {
+    pub fn pruner(&self) -> Result<Pruner> {
         self.pruner_for(Size::default())
     }
 

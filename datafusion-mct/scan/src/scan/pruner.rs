@@ -35,7 +35,7 @@ const SHORT_LIST: usize = 8;
 ///
 /// A *container* is anything that has [`Bounds`]. The `keep_by` methods answer for each one.
 #[derive(Debug)]
-pub(crate) struct Pruner {
+pub struct Pruner {
     /// The filter's [`FileFilter::generation`] at that moment.
     pub generation: u64,
     exact: Vec<Predicate>,

@@ -6,11 +6,11 @@ use datafusion::sql::sqlparser::ast::{
 };
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
+use mct_planner::guards::{CAST_LIKE, TO_TIMESTAMP};
 
 use super::numbers::cast_of;
 use super::timestamps::{MICROSECOND_DIGITS, MILLISECOND_DIGITS};
 use super::tokens::keyword;
-use crate::guards::{CAST_LIKE, TO_TIMESTAMP};
 
 /// Rewrites a cast to DATETIME, BINARY, TIMESTAMP or MAP. Any other expression is left alone.
 pub(super) fn rewrite_cast(cast: &mut Expr) {

@@ -23,7 +23,7 @@ use super::{Output, Scan, Share};
 use crate::dataset::Dataset;
 
 /// The column of a copy that holds each row's source. No table's column has capitals.
-pub(crate) const SOURCE_KEY: &str = "MCT_SOURCE";
+pub const SOURCE_KEY: &str = "MCT_SOURCE";
 
 /// The table's columns as a copy stores them, then the source.
 fn copy_columns(dataset: &Dataset) -> Vec<Column> {
@@ -46,7 +46,7 @@ fn copy_columns(dataset: &Dataset) -> Vec<Column> {
 }
 
 /// The table's columns, then the source.
-pub(crate) fn copy_schema(dataset: &Dataset) -> SchemaRef {
+pub fn copy_schema(dataset: &Dataset) -> SchemaRef {
     arrow_schema(&copy_columns(dataset))
 }
 

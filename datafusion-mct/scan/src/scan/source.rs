@@ -88,7 +88,7 @@ impl fmt::Debug for ScanSource {
 
 impl Scan {
     /// A plan that runs the scan as it is, for use outside the optimizer.
-    pub(crate) fn into_plan(self) -> Arc<dyn ExecutionPlan> {
+    pub fn into_plan(self) -> Arc<dyn ExecutionPlan> {
         let statistics = Statistics::new_unknown(&self.schema());
         DataSourceExec::from_data_source(ScanSource::new(self, statistics, Planned::default()))
     }
@@ -123,7 +123,7 @@ impl ScanSource {
     }
 
     /// The same source, with a projection on the scan's output.
-    pub(crate) fn projected(mut self, projection: ProjectionExprs) -> Result<Self> {
+    pub fn projected(mut self, projection: ProjectionExprs) -> Result<Self> {
         self.schema = Arc::new(projection.project_schema(&self.scan.schema())?);
         self.statistics = Arc::new(Statistics {
             num_rows: self.statistics.num_rows,

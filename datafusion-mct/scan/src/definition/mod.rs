@@ -6,8 +6,6 @@ mod sort_order;
 mod table;
 
 pub use arrow_traits::{ArrowTraits, KeyConstraint};
-pub use cache_options::{CacheOptions, Schedule};
-pub(crate) use cache_options::{position_of, with_bounds};
-pub use sort_order::parse_sort_order;
-pub(crate) use sort_order::sort_keys;
+pub use cache_options::{CacheOptions, Schedule, position_of, with_bounds};
+pub use sort_order::{parse_sort_order, sort_keys};
 pub use table::TableDefinition;

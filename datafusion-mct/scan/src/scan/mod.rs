@@ -41,13 +41,12 @@ use mct_storage::{FileList, KeyRange};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::copies::{CopyRead, SOURCE_KEY, copy_schema};
-#[cfg(feature = "proto")]
-pub(crate) use self::divide::divide_listing;
-pub(crate) use self::estimate::{Size, estimate};
+pub use self::copies::{CopyRead, SOURCE_KEY, copy_schema};
+pub use self::divide::divide_listing;
+pub use self::estimate::{Size, estimate};
 pub use self::file_names::BindFileNames;
 pub use self::filter::FileFilter;
-pub(crate) use self::pruner::Pruner;
+pub use self::pruner::Pruner;
 pub use self::source::{Planned, ScanSource, Sharing};
 use crate::dataset::Dataset;
 
@@ -163,7 +162,7 @@ impl Scan {
     }
 
     /// A scan of given files that records bad ones and goes on.
-    pub(crate) fn tolerant(
+    pub fn tolerant(
         dataset: &Arc<Dataset>,
         files: Vec<FileList>,
         outputs: Vec<Output>,

@@ -1,8 +1,7 @@
 //! Keeps a literal's digits. DataFusion reads `0.1` as a DOUBLE, which has too few for some.
 
 use datafusion::sql::sqlparser::ast::{self, ExactNumberInfo};
-
-use crate::guards::Decimal;
+use mct_planner::guards::Decimal;
 
 /// The text of a number, with its sign.
 pub(super) fn number_in(expr: &ast::Expr) -> Option<String> {
