@@ -4,6 +4,9 @@ use itertools::Itertools;
 
 use crate::support::{files_below, repository};
 
+/// Where the exported types are. Other crates have types of the same names.
+const EXPORTING: [&str; 4] = ["src/", "common/", "hive/", "table/"];
+
 fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_alphanumeric() && c != '_')
         .filter(|word| word.len() > 1)
@@ -71,15 +74,9 @@ fn the_public_api_is_as_recorded() {
 
     let mut found = Vec::new();
     for (path, content) in files_below(&library) {
-        // Other crates have types of the same names that are not exported.
-        let is_exported = |name: &str| {
-            names.contains(&name)
-                && !path.starts_with("formats/")
-                && !path.starts_with("format-core/")
-                && !path.starts_with("query/")
-                && !path.starts_with("planner/")
-        };
-        if path.ends_with(".rs") {
+        let is_exported = |name: &str| names.contains(&name);
+        let may_export = EXPORTING.iter().any(|folder| path.starts_with(folder));
+        if may_export && path.ends_with(".rs") {
             found.extend(items(&String::from_utf8_lossy(&content), is_exported));
         }
     }
