@@ -36,7 +36,7 @@ const SHORT_LIST: usize = 8;
 /// A *container* is anything that has [`Bounds`]. The `keep_by` methods answer for each one.
 #[derive(Debug)]
 pub struct Pruner {
-    /// The filter's [`FileFilter::generation`] at that moment.
+    /// The filter's `FileFilter::generation` at that moment.
     pub generation: u64,
     exact: Vec<Predicate>,
     /// The hints on partition keys alone.
