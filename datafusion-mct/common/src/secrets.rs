@@ -259,6 +259,7 @@ fn find(text: &str) -> impl Iterator<Item = Range<usize>> {
 /// The library's errors have been through it. Use it on statements that you log or keep.
 ///
 /// ```
+/// # use datafusion_mct_common::secrets as datafusion_mct;
 /// let statement = "SET fs.azure.sas.logs.acme = 'abc'";
 /// assert_eq!(datafusion_mct::redact(statement), "SET fs.azure.sas.logs.acme = '***'");
 /// ```
