@@ -10,7 +10,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::datasource::listing::ListingTable;
 use datafusion::logical_expr::expr::{AggregateFunction, Sort, WindowFunction};
-use datafusion::logical_expr::utils::{grouping_set_to_exprlist, merge_schema};
+use datafusion::logical_expr::utils::grouping_set_to_exprlist;
 use datafusion::logical_expr::{
     Aggregate, Expr, ExprSchemable, GroupingSet, LogicalPlan, Projection, ScalarUDF,
     WindowFunctionDefinition,
@@ -18,6 +18,7 @@ use datafusion::logical_expr::{
 use mct_common::floats::{COMPARABLE, comparable, has_floats};
 
 use super::conversion::{CastKind, Conversion};
+use super::expressions::input_schema;
 use super::hooks::{Hook, Place, Rewritten};
 use super::operands::compared_operands;
 use super::{float_extremes, has_expr, rewrite_exprs, rewrite_nodes};
@@ -186,15 +187,10 @@ fn is_constant(operand: &Expr) -> bool {
 
 /// Makes all that a node of an optimized plan compares comparable.
 fn rewrite_node(mut node: LogicalPlan) -> Rewritten {
-    let schema = match &node {
-        LogicalPlan::TableScan(scan) if scan.filters.is_empty() => {
-            return Ok(Transformed::no(node));
-        }
-        LogicalPlan::TableScan(scan) => {
-            DFSchema::try_from_qualified_schema(scan.table_name.clone(), &scan.source.schema())?
-        }
-        other => merge_schema(&other.inputs()),
-    };
+    if matches!(&node, LogicalPlan::TableScan(scan) if scan.filters.is_empty()) {
+        return Ok(Transformed::no(node));
+    }
+    let schema = input_schema(&node)?;
     // Our scans make their columns comparable themselves. DataFusion's can prune only by plain
     // ones.
     let wanted: fn(&Expr) -> bool = if prunes_files(&node) {

@@ -4,11 +4,11 @@
 
 use std::sync::Arc;
 
-use datafusion::common::Result;
 use datafusion::common::tree_node::Transformed;
+use datafusion::common::{DFSchema, Result};
 use datafusion::config::ConfigOptions;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{AggregateUDF, LogicalPlan, ScalarUDF};
+use datafusion::logical_expr::{AggregateUDF, Expr, LogicalPlan, ScalarUDF};
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 use datafusion::physical_plan::ExecutionPlan;
 
@@ -18,6 +18,7 @@ pub(crate) type Plan = Arc<dyn ExecutionPlan>;
 pub(crate) type Rewritten = Result<Transformed<LogicalPlan>>;
 
 pub(crate) type Analysis = fn(LogicalPlan, &AnalysisContext<'_>) -> Result<LogicalPlan>;
+pub(crate) type ExprRewrite = fn(Expr, &ExprContext<'_>) -> Result<Transformed<Expr>>;
 pub(crate) type Optimization = fn(LogicalPlan, &dyn OptimizerConfig) -> Rewritten;
 pub(crate) type PhysicalRewrite = fn(Plan) -> Result<Plan>;
 /// Is given DataFusion's rule, and calls it where that is safe.
@@ -27,6 +28,24 @@ pub(crate) type AroundPhysical = fn(&dyn Fn(Plan) -> Result<Plan>, Plan) -> Resu
 pub(crate) struct AnalysisContext<'a> {
     pub options: &'a ConfigOptions,
     pub facts: &'a dyn TableFacts,
+}
+
+/// What an expression hook may consult.
+pub(crate) struct ExprContext<'a> {
+    /// The columns that the expression can read.
+    pub schema: &'a DFSchema,
+    pub options: &'a ConfigOptions,
+}
+
+/// When an expression hook runs.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum ExprStage {
+    /// Before DataFusion's analyzer brings operands to common types.
+    Written,
+    /// After that, and before the optimizer folds or simplifies anything.
+    Coerced,
+    /// After the optimizer's last pass, which has seen DataFusion's own expressions.
+    Optimized,
 }
 
 /// One thing that a guard does. A `name` starts with `mct_`, and shows in `EXPLAIN VERBOSE`.
@@ -42,6 +61,9 @@ pub(crate) enum Hook {
         name: &'static str,
         rewrite: Analysis,
     },
+    /// Rewrites one expression, after its operands. Its name is kept. A plan may be analyzed more
+    /// than once, so the rewrite must leave its own result alone.
+    Expression(ExprStage, ExprRewrite),
     /// Rewrites a whole plan in each pass of the optimizer.
     Optimizer {
         name: &'static str,

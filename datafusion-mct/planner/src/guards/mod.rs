@@ -11,6 +11,7 @@ mod casts;
 mod constants;
 mod conversion;
 mod decimal_operands;
+mod expressions;
 mod far_times;
 mod filter_pushdown;
 mod float_extremes;
@@ -36,17 +37,19 @@ pub use constants::ForgetConstantsExec;
 pub use conversion::CastKind;
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 pub use decimal_operands::Decimal;
 pub use far_times::TO_TIMESTAMP;
 pub use functions::add_functions;
 pub(crate) use functions::add_own_functions;
-use hooks::{Hook, Rewritten, all_hooks};
+use hooks::{ExprStage, Hook, Rewritten, all_hooks};
 
 /// Every guard. Hooks of one kind run in this order.
 const GUARDS: &[&[Hook]] = &[
     functions::HOOKS,
+    expressions::HOOKS,
     operands::HOOKS,
     padded_chars::HOOKS,
     far_times::HOOKS,
@@ -68,7 +71,8 @@ const GUARDS: &[&[Hook]] = &[
 ];
 
 /// Runs the guards that must come after the last logical rule.
-pub(crate) fn after_optimizing(mut plan: LogicalPlan) -> Result<LogicalPlan> {
+pub(crate) fn after_optimizing(plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
+    let mut plan = expressions::rewrite_plan(plan, ExprStage::Optimized, options)?;
     for hook in all_hooks() {
         if let Hook::AfterOptimizer(rewrite) = hook {
             plan = rewrite(plan)?;

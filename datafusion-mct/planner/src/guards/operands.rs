@@ -1,68 +1,39 @@
 //! Mends the types of operands that DataFusion would bring to a common type with a loss.
 
-use std::sync::Arc;
-
+use datafusion::common::Result;
 use datafusion::common::tree_node::Transformed;
-use datafusion::common::{DFSchema, Result};
-use datafusion::config::ConfigOptions;
-use datafusion::logical_expr::expr_rewriter::FunctionRewrite;
-use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator};
-use datafusion::optimizer::AnalyzerRule;
-use datafusion::optimizer::analyzer::function_rewrite::ApplyFunctionRewrites;
+use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 
-use super::hooks::{AnalysisContext, Hook};
+use super::hooks::{ExprContext, ExprStage, Hook};
 use super::{decimal_operands, time_operands};
 
-pub(super) const HOOKS: &[Hook] = &[Hook::BeforeCoercion {
-    name: NAME,
-    rewrite: rewrite_plan,
-}];
+pub(super) const HOOKS: &[Hook] = &[Hook::Expression(ExprStage::Written, rewrite)];
 
-const NAME: &str = "mct_operand_types";
-
-/// DataFusion's driver of function rewrites knows the schema that each kind of node reads.
-fn rewrite_plan(plan: LogicalPlan, context: &AnalysisContext<'_>) -> Result<LogicalPlan> {
-    ApplyFunctionRewrites::new(vec![Arc::new(OperandTypes)]).analyze(plan, context.options)
-}
-
-#[derive(Debug)]
-struct OperandTypes;
-
-impl FunctionRewrite for OperandTypes {
-    fn name(&self) -> &str {
-        NAME
+fn rewrite(mut expr: Expr, context: &ExprContext<'_>) -> Result<Transformed<Expr>> {
+    let schema = context.schema;
+    if let Expr::BinaryExpr(BinaryExpr {
+        left,
+        op: Operator::Minus,
+        right,
+    }) = &mut expr
+    {
+        let changed = time_operands::share_unit_with_date(left, right, schema);
+        return Ok(Transformed::new_transformed(expr, changed));
     }
-
-    fn rewrite(
-        &self,
-        mut expr: Expr,
-        schema: &DFSchema,
-        _: &ConfigOptions,
-    ) -> Result<Transformed<Expr>> {
-        if let Expr::BinaryExpr(BinaryExpr {
-            left,
-            op: Operator::Minus,
-            right,
-        }) = &mut expr
-        {
-            let changed = time_operands::share_unit_with_date(left, right, schema);
-            return Ok(Transformed::new_transformed(expr, changed));
-        }
-        let is_case = matches!(expr, Expr::Case(_));
-        let Operands {
-            mut compared,
-            mut chosen,
-        } = Operands::of(&mut expr);
-        let mut changed = time_operands::see_finer_digits(&mut compared, schema);
-        changed |= time_operands::share_unit(&mut compared, schema)?;
-        changed |= decimal_operands::compare_exactly(&mut compared, schema);
-        // A function's type is already in the plan's schema, and must stay.
-        if is_case {
-            changed |= time_operands::share_unit(&mut chosen, schema)?;
-        }
-        changed |= decimal_operands::choose_exactly(&mut chosen, schema);
-        Ok(Transformed::new_transformed(expr, changed))
+    let is_case = matches!(expr, Expr::Case(_));
+    let Operands {
+        mut compared,
+        mut chosen,
+    } = Operands::of(&mut expr);
+    let mut changed = time_operands::see_finer_digits(&mut compared, schema);
+    changed |= time_operands::share_unit(&mut compared, schema)?;
+    changed |= decimal_operands::compare_exactly(&mut compared, schema);
+    // A function's type is already in the plan's schema, and must stay.
+    if is_case {
+        changed |= time_operands::share_unit(&mut chosen, schema)?;
     }
+    changed |= decimal_operands::choose_exactly(&mut chosen, schema);
+    Ok(Transformed::new_transformed(expr, changed))
 }
 
 /// The operands that an expression compares with each other.

@@ -125,7 +125,7 @@ impl Planner {
 
     /// Plans a query or the body of a shared CTE, and again if a hash join might not fit in memory.
     async fn plan_within_memory(&self, plan: LogicalPlan, state: &SessionState) -> Result<Plan> {
-        let plan = after_optimizing(plan)?;
+        let plan = after_optimizing(plan, state.config_options())?;
         let state = &*without_faulty_dynamic_filter(&plan, state)?;
         let physical = self.plan_with_inner(&plan, state).await?;
         if !memory::hash_join_may_overflow(&physical, state)? {
