@@ -37,6 +37,7 @@ use datafusion::sql::sqlparser::ast::{self, visit_expressions_mut};
 use mct_common::error::Result;
 use mct_planner::cte::{self, Marks, Sharing};
 pub use mct_planner::cte::{Decision, Kept};
+use mct_planner::guards::{finish_planning, mend_syntax};
 use mct_planner::physical::tune_joins;
 use mct_planner::stack::{Depth, balance_conditions, defer, on_large_stack};
 use mct_planner::tables::facts_of;
@@ -156,7 +157,11 @@ async fn plan_with_corrections(
     loop {
         let mut statement = parsed.statement().clone();
         let marks = prepare(&mut statement, state, purpose, &mut corrections).await?;
-        match state.statement_to_plan(statement).await {
+        match state
+            .statement_to_plan(statement)
+            .await
+            .and_then(finish_planning)
+        {
             Ok(plan) if corrections.drop_needless_guesses(&plan)? => fallback = Some((plan, marks)),
             Ok(plan) => return Ok((plan, marks)),
             Err(error) if corrections.learn_from(&error) => {}
@@ -209,5 +214,7 @@ async fn prepare(
             tables.insert(name);
         }
     }
-    cte::mark(&mut tree, &tables, &cte_suffix)
+    let marks = cte::mark(&mut tree, &tables, &cte_suffix)?;
+    mend_syntax(&mut tree)?;
+    Ok(marks)
 }

@@ -57,6 +57,11 @@ static CAST_AS_EXAMPLE: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
         Ok(cast_with_options(values, target, &strict)?)
     })
 });
+static TRY_CAST_AS_EXAMPLE: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
+    Conversion::function("mct_try_cast_like", CastKind::Lenient, |values, target| {
+        Ok(cast(values, target)?)
+    })
+});
 
 fn functions() -> Vec<Arc<ScalarUDF>> {
     let all = [
@@ -64,6 +69,7 @@ fn functions() -> Vec<Arc<ScalarUDF>> {
         &TRY_TO_DECIMAL,
         &RENAME_FIELDS,
         &CAST_AS_EXAMPLE,
+        &TRY_CAST_AS_EXAMPLE,
     ];
     all.map(|function| Arc::clone(function)).into()
 }
@@ -71,6 +77,15 @@ fn functions() -> Vec<Arc<ScalarUDF>> {
 /// A cast that the optimizer can't see through.
 pub(super) fn cast_like(value: Expr, example: Expr) -> Expr {
     CAST_AS_EXAMPLE.call(vec![value, example])
+}
+
+/// A cast that neither the optimizer nor the pruning of files can see through.
+pub(super) fn opaque_cast(value: Expr, target: &DataType, kind: CastKind) -> Result<Expr> {
+    let function = match kind {
+        CastKind::Strict => &CAST_AS_EXAMPLE,
+        CastKind::Lenient => &TRY_CAST_AS_EXAMPLE,
+    };
+    Ok(function.call(vec![value, lit(ScalarValue::try_from(target)?)]))
 }
 
 /// Replaces a node's casts of floats to decimals, and respells the fields of structs that it casts.

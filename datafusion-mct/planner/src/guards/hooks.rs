@@ -8,9 +8,11 @@ use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result};
 use datafusion::config::ConfigOptions;
 use datafusion::execution::SessionState;
+use datafusion::logical_expr::planner::{RelationPlannerContext, RelationPlanning};
 use datafusion::logical_expr::{AggregateUDF, Expr, LogicalPlan, ScalarUDF};
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion::sql::sqlparser::ast;
 
 use crate::tables::TableFacts;
 
@@ -51,6 +53,19 @@ pub(crate) enum ExprStage {
 /// One thing that a guard does. A `name` starts with `mct_`, and shows in `EXPLAIN VERBOSE`.
 #[derive(Clone, Copy)]
 pub(crate) enum Hook {
+    /// Mends an expression of a statement that we parse, after its operands.
+    SqlExpr(fn(&mut ast::Expr)),
+    /// Mends a query of such a statement, after its subqueries.
+    SqlQuery(fn(&mut ast::Query) -> Result<()>),
+    /// Plans an item of a FROM that a `SqlQuery` hook has marked, and gives any other back.
+    Relation(fn(ast::TableFactor, &mut dyn RelationPlannerContext) -> Result<RelationPlanning>),
+    /// Rewrites the plan of a table, view or subquery in a FROM, before its reader is planned.
+    AfterRelation {
+        is_needed: fn(&LogicalPlan) -> bool,
+        rewrite: fn(LogicalPlan) -> Result<LogicalPlan>,
+    },
+    /// Rewrites the plan of a statement that we parse, as soon as it is made.
+    AfterPlanning(fn(LogicalPlan) -> Result<LogicalPlan>),
     /// Rewrites a plan before DataFusion's analyzer brings operands to common types.
     BeforeCoercion {
         name: &'static str,

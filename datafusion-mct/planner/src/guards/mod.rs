@@ -7,10 +7,12 @@
 //! to `GUARDS`. Give it a file of the same name in `tests/sql/guards`. A test checks that stock
 //! DataFusion still fails that file, so an upgrade shows which guards can go.
 
+mod cast_comparisons;
 mod casts;
 mod constants;
 mod conversion;
 mod decimal_operands;
+mod distinct_from;
 mod expressions;
 mod far_times;
 mod filter_pushdown;
@@ -19,18 +21,32 @@ mod floats;
 mod functions;
 pub(crate) mod hooks;
 mod limited_distinct;
+mod limits;
+mod literal_sides;
+mod named_windows;
 mod namesakes;
+mod null_safe_joins;
 mod operands;
+mod overflow;
 mod padded_chars;
 mod series;
 mod set_operations;
+mod similar_to;
+mod simplifier;
 mod sort_keys;
 mod statistics;
 mod struct_fields;
 mod subqueries;
+mod syntax;
 mod time_choices;
 mod time_functions;
 mod time_operands;
+mod unnested_keys;
+mod using;
+mod volatile;
+mod window_limits;
+
+use std::sync::Arc;
 
 pub use casts::{CAST_LIKE, to_decimal};
 pub use constants::ForgetConstantsExec;
@@ -39,16 +55,22 @@ use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::{AggregateUDF, Expr, LogicalPlan, WindowFunctionDefinition};
 pub use decimal_operands::Decimal;
 pub use far_times::TO_TIMESTAMP;
 pub use functions::add_functions;
 pub(crate) use functions::add_own_functions;
 use hooks::{ExprStage, Hook, Rewritten, all_hooks};
+pub use syntax::mend_syntax;
 
 /// Every guard. Hooks of one kind run in this order.
 const GUARDS: &[&[Hook]] = &[
+    distinct_from::HOOKS,
+    named_windows::HOOKS,
+    using::HOOKS,
+    unnested_keys::HOOKS,
     functions::HOOKS,
+    volatile::HOOKS,
     expressions::HOOKS,
     operands::HOOKS,
     padded_chars::HOOKS,
@@ -60,15 +82,33 @@ const GUARDS: &[&[Hook]] = &[
     float_extremes::HOOKS,
     sort_keys::HOOKS,
     filter_pushdown::HOOKS,
+    literal_sides::HOOKS,
+    simplifier::HOOKS,
+    similar_to::HOOKS,
+    cast_comparisons::HOOKS,
+    overflow::HOOKS,
+    null_safe_joins::HOOKS,
     struct_fields::HOOKS,
     statistics::HOOKS,
     constants::HOOKS,
+    limits::HOOKS,
+    window_limits::HOOKS,
     namesakes::HOOKS,
     limited_distinct::HOOKS,
     time_functions::HOOKS,
     time_choices::HOOKS,
     series::HOOKS,
 ];
+
+/// Completes the plan of a tree that [`mend_syntax`] has mended.
+pub fn finish_planning(mut plan: LogicalPlan) -> Result<LogicalPlan> {
+    for hook in all_hooks() {
+        if let Hook::AfterPlanning(rewrite) = hook {
+            plan = rewrite(plan)?;
+        }
+    }
+    Ok(plan)
+}
 
 /// Runs the guards that must come after the last logical rule.
 pub(crate) fn after_optimizing(plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
@@ -126,4 +166,27 @@ pub(crate) fn rewrite_exprs(
         Expr::GroupingSet(_) => expr.map_children(&mut keeping_name),
         other => keeping_name(other),
     })
+}
+
+/// Whether an expression reads no row: not its own, an outer query's or a subquery's.
+fn is_constant(expr: &Expr) -> bool {
+    let varies = |part: &Expr| {
+        matches!(
+            part,
+            Expr::Column(_) | Expr::OuterReferenceColumn(..) | Expr::ScalarSubquery(_)
+        )
+    };
+    !expr.exists(|part| Ok(varies(part))).unwrap_or(true)
+}
+
+/// The function and arguments of an aggregate, in a window or not.
+fn aggregate_call(expr: &mut Expr) -> Option<(&mut Arc<AggregateUDF>, &[Expr])> {
+    match expr {
+        Expr::AggregateFunction(call) => Some((&mut call.func, &call.params.args)),
+        Expr::WindowFunction(call) => match &mut call.fun {
+            WindowFunctionDefinition::AggregateUDF(function) => Some((function, &call.params.args)),
+            WindowFunctionDefinition::WindowUDF(_) => None,
+        },
+        _ => None,
+    }
 }

@@ -1,8 +1,8 @@
 //! DataFusion moves the reading of a struct's field down to its scan, and breaks the plan at a join
-//! or an UNNEST.
+//! or an UNNEST. On its way it undoes a column that reuses a name, and copies a volatile one.
 
 use datafusion::common::tree_node::Transformed;
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 
 use super::has_node;
@@ -19,23 +19,31 @@ pub(super) const HOOKS: &[Hook] = &[
     },
 ];
 
-/// Runs DataFusion's rule on a plan that has neither a join nor an UNNEST.
+/// Runs DataFusion's rule on a plan that has none of those.
 fn run_where_safe(
     stock: &dyn OptimizerRule,
     plan: LogicalPlan,
     config: &dyn OptimizerConfig,
 ) -> Rewritten {
-    let is_obstacle = |node: &LogicalPlan| {
-        Ok(matches!(
-            node,
-            LogicalPlan::Join(_) | LogicalPlan::Unnest(_)
-        ))
-    };
-    if has_node(&plan, is_obstacle)? {
+    if has_node(&plan, |node| Ok(is_obstacle(node)))? {
         return Ok(Transformed::no(plan));
     }
     match stock.apply_order() {
         Some(_) => plan.transform_down_with_subqueries(|node| stock.rewrite(node, config)),
         None => stock.rewrite(plan, config),
     }
+}
+
+fn is_obstacle(node: &LogicalPlan) -> bool {
+    let LogicalPlan::Projection(projection) = node else {
+        return matches!(node, LogicalPlan::Join(_) | LogicalPlan::Unnest(_));
+    };
+    let input = projection.input.schema();
+    let reuses_name = |item: &Expr, name: &str| {
+        let is_that_column =
+            matches!(item.clone().unalias(), Expr::Column(column) if column.name == name);
+        input.has_column_with_unqualified_name(name) && !is_that_column
+    };
+    let mut items = projection.expr.iter().zip(projection.schema.fields());
+    items.any(|(item, field)| item.is_volatile() || reuses_name(item, field.name()))
 }

@@ -3,6 +3,7 @@
 mod explain;
 pub(crate) mod gate;
 mod rebuild;
+mod relations;
 mod stages;
 
 use std::any::Any;
@@ -53,6 +54,7 @@ impl Rules {
         }
         let known = KnownTables(Arc::clone(&self.facts));
         state.config_mut().set_extension(Arc::new(known));
+        relations::add_to(&mut state, &self.facts)?;
         if scope == Scope::GuardedTables {
             // DataFusion's functions stay the application's, and are replaced in each guarded plan.
             guards::add_own_functions(&mut state)?;

@@ -5,6 +5,7 @@
 //! subquery that is one aggregate.
 
 mod correlation;
+mod lateral;
 mod membership;
 mod totals;
 mod unnest;
@@ -43,7 +44,9 @@ struct Outer<'a> {
 
 fn rewrite_plan(plan: LogicalPlan, config: &dyn OptimizerConfig) -> Rewritten {
     plan.transform_up_with_subqueries(|node| {
-        rewrite_node(node, config)?.transform_data(unnest::lower_lateral)
+        rewrite_node(node, config)?
+            .transform_data(unnest::lower_lateral)?
+            .transform_data(|node| lateral::rewrite_join(node, config))
     })
 }
 

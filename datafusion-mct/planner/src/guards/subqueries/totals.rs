@@ -145,6 +145,11 @@ impl Total {
         self.condition.clone().unwrap_or(lit(true))
     }
 
+    /// Its columns, whether or not it exists.
+    pub fn columns(&self) -> &[Expr] {
+        &self.columns
+    }
+
     /// Its first column, whether or not it exists.
     pub fn first(&self) -> Expr {
         self.columns[0].clone()

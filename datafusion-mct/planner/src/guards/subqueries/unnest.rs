@@ -10,6 +10,8 @@ use datafusion::common::{Column, DFSchema, JoinType, NullHandling, Result, not_i
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{Expr, Join, LogicalPlan, LogicalPlanBuilder, lit};
 
+use crate::guards::unnested_keys::forget_keys;
+
 /// Replaces a join with UNNEST by an unnesting of its left side.
 pub(super) fn lower_lateral(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     let join = match plan {
@@ -51,7 +53,7 @@ pub(super) fn lower_lateral(plan: LogicalPlan) -> Result<Transformed<LogicalPlan
     if let Some(condition) = condition {
         rows = rows.filter(condition)?;
     }
-    rows.build().map(Transformed::yes)
+    forget_keys(rows.build()?).map(Transformed::yes)
 }
 
 /// Whether a plan is a subquery that only unnests values of its outer query.
