@@ -17,9 +17,11 @@ MAX_FILE_ROWS = 2500
         ("files", 7, 3, 0),  # ORC, Parquet with NaNs, and JSON.
         ("plans", 1, 2, 0),
         ("sql", 2, 3, 0),
+        ("grammar", 1, 1, 0),
         ("files", 14, 1, 3),
         ("plans", 4, 1, 3),
         ("sql", 8, 1, 3),
+        ("grammar", 2, 1, 3),
     ],
 )
 def test_random_queries_agree_with_duckdb(tmp_path, kind, seed, rounds, workers):

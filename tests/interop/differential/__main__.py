@@ -11,14 +11,15 @@ from pathlib import Path
 import differential
 
 from .files_round import FilesRound
+from .grammar_round import GrammarRound
 from .plans_round import PlansRound
 from .round import Round
 from .shell import Shell, Workers, random_settings
 from .sql_round import SqlRound
 
-ROUNDS: dict[str, type[Round]] = {"files": FilesRound, "plans": PlansRound, "sql": SqlRound}
+ROUNDS: dict[str, type[Round]] = {"files": FilesRound, "plans": PlansRound, "sql": SqlRound, "grammar": GrammarRound}
 # Files get two turns, because one such round sees only one format and a few types.
-ROTATION = ("plans", "files", "sql", "files")
+ROTATION = ("plans", "files", "sql", "files", "grammar")
 
 
 def parse_arguments() -> argparse.Namespace:

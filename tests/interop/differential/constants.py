@@ -71,7 +71,7 @@ class Constants:
         """A relation in which a constant is joined by NULLs or by another input's values."""
         if depth == 0:
             return self._constant()
-        operator = self.rng.choice([self._outer_join, self._outer_join, self._union, self._grouping_sets])
+        operator = self.rng.choice([self._outer_join, self._outer_join, self._union, self._grouping_sets, self._page])
         return operator(self._mixed(depth - 1))
 
     def _other_input(self) -> str:
@@ -83,8 +83,13 @@ class Constants:
         condition = f"l.{rng.choice(NAMES)} {rng.choice(['=', '=', '=', '<'])} r.{rng.choice(NAMES)}"
         if rng.random() < 0.2:
             condition += f" AND {rng.choice('lr')}.{self._column()} = 2"
+        if rng.random() < 0.2:
+            return f"SELECT k, l.g, r.v FROM {left} {rng.choice(OUTER_JOINS)} {right} USING (k)"
         outputs = ["l.k", rng.choice(["l.g", "r.k", "r.g"]), rng.choice(["l.v", "r.v", "r.v"])]
         return f"SELECT {select_list(outputs, NAMES)} FROM {left} {rng.choice(OUTER_JOINS)} {right} ON {condition}"
+
+    def _page(self, source: str) -> str:
+        return f"SELECT * FROM ({source}) s ORDER BY {total_order(self.rng, NAMES)} LIMIT 4 OFFSET 2"
 
     def _union(self, source: str) -> str:
         inputs = [source] + [self._other_input() for _ in range(self.rng.choice([1, 1, 2]))]

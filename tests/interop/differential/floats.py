@@ -42,7 +42,8 @@ class Floats:
             # DataFusion turns a short list into comparisons, and a long one into a hash set.
             f"{left} {maybe_not(rng)}IN ({', '.join(constants[: rng.choice([2, 5])])})",
             f"{left} {maybe_not(rng)}BETWEEN {constants[1]} AND {right}",
-            f"({left} IS {maybe_not(rng)}DISTINCT FROM {right})",
+            f"{left} IS {maybe_not(rng)}DISTINCT FROM {right}",
+            f"{left} IS {maybe_not(rng)}DISTINCT FROM {right} {rng.choice(['AND', 'OR'])} a > 1",
         ]
         return rng.choice(forms)
 
@@ -92,6 +93,6 @@ class Floats:
     def _join(self) -> Query:
         rng = self.rng
         operator = rng.choice([*JOIN_EQUALITIES, "<"])
-        condition = f"({self._float(Scope.of('l.'))} {operator} {self._float(Scope.of('r.'))})"
+        condition = f"{self._float(Scope.of('l.'))} {operator} {self._float(Scope.of('r.'))}"
         joined = f"{self.expressions.table()} l {rng.choice(JOINS)} {self.expressions.table()} r ON {condition}"
         return tiny_query(f"SELECT l.a, l.x, r.b, r.y FROM {joined}", [BIGINT, DOUBLE] * 2)

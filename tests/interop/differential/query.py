@@ -26,6 +26,8 @@ class Query:
     is_ordered: bool = False
     # Whether 0.0 may stand for -0.0. Which of them a group or an extreme shows depends on the order of the rows.
     merges_zeros: bool = False
+    # Whether it has a correlation that the shell may decline.
+    may_be_refused: bool = False
 
     def sql(self, table: str, hint: str = "") -> str:
         return self.template.replace("@T", table).replace("@M", hint)

@@ -9,19 +9,20 @@ import duckdb
 import pyarrow
 
 from .query import Answer, Query
-from .shell import Outcome, Shell
+from .shell import REFUSED_CORRELATION, Outcome, Shell
 from .values import Column, Data
 
 # The name of DuckDB's table.
 TRUTH = "truth"
 # A longer answer is slow to parse, so it is only compared with the shell's other answers, as text.
 MAX_ROWS_FOR_DUCKDB = 5000
-MAX_PRINTED_MISMATCHES = 4
 MAX_PRINTED_CHARACTERS = 600
 MAX_DESCRIBED_ROWS = 3
 
 
 class Round(ABC):
+    max_printed_mismatches = 4
+
     def __init__(self, shell: Shell, seed: int, max_file_rows: int, counts: Counter[str]) -> None:
         self.shell = shell
         self.seed = seed
@@ -77,8 +78,10 @@ class Round(ABC):
         """DuckDB is the reference for the first run, and that run is for the others."""
         (first_sql, first), *others = runs
         if isinstance(first, str):
+            if query.may_be_refused and REFUSED_CORRELATION.search(first):
+                self.counts["correlations refused"] += 1
             # Both may refuse a query, as when a literal is out of range.
-            if self._ask_duckdb(query) is not None:
+            elif self._ask_duckdb(query) is not None:
                 self.report("a query failed", first_sql, first, "rows", setup)
             return
         if len(first) <= MAX_ROWS_FOR_DUCKDB and (truth := self._ask_duckdb(query)) is not None:
@@ -114,16 +117,19 @@ class Round(ABC):
 
     def report(self, what: str, sql: str, got: Answer | str, expected: Answer | str, setup: Sequence[str] = ()) -> None:
         """Saves a script that shows the mismatch, and prints the round's first few."""
-        self.mismatches += 1
         details = [f"got      {describe(got, expected)}", f"expected {describe(expected, got)}"]
+        self.save(what, details, sql, setup)
+        if self.mismatches <= self.max_printed_mismatches:
+            print(f"seed {self.seed} #{self.mismatches}: {what}")
+            for line in [repr(sql), *details]:
+                print(f"  {line[:MAX_PRINTED_CHARACTERS]}", flush=True)
+
+    def save(self, what: str, details: Sequence[str], sql: str, setup: Sequence[str]) -> None:
+        self.mismatches += 1
         comments = [f"-- {line}\n" for line in [what, *details]]
         statements = [f"{statement};\n" for statement in [*self.shell.settings, *setup, sql]]
         script = self.shell.folder / f"mismatch-{self.mismatches}.sql"
         script.write_text("".join(comments + statements), encoding="utf-8")
-        if self.mismatches <= MAX_PRINTED_MISMATCHES:
-            print(f"seed {self.seed} #{self.mismatches}: {what}")
-            for line in [repr(sql), *details]:
-                print(f"  {line[:MAX_PRINTED_CHARACTERS]}", flush=True)
 
 
 def are_equal(query: Query, lines: list[bytes], other_lines: list[bytes]) -> bool:

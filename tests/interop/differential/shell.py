@@ -1,5 +1,6 @@
 """Runs the shell, and the workers that it spreads queries over."""
 
+import re
 import subprocess
 import sys
 import tempfile
@@ -15,6 +16,8 @@ ANNOUNCEMENT = "listening on "
 # Follows each statement of a script, to show where its rows end.
 END_STATEMENT = "SELECT 0 AS __end"
 END_LINE = b'{"__end":0}\n'
+# The shell may decline a correlated subquery, if it says so in these words.
+REFUSED_CORRELATION = re.compile(r"not (supported|implemented).*(subquery|correlat|outer ?reference)", re.IGNORECASE)
 
 PARTITIONS = (1, 2, 2, 5)
 SPLIT_BYTES = (2 << 20, 70000, 4096)

@@ -3,6 +3,8 @@
 The outer table is `o` and the inner one is `i`, unless neither has an alias.
 """
 
+from dataclasses import replace
+
 from .kinds import BIGINT, BOOLEAN, DOUBLE, Kind
 from .query import COMPARISONS, Query, maybe_not
 from .tiny import UNQUALIFIED, Expressions, Scope, tiny_query, where
@@ -20,7 +22,7 @@ class Subqueries:
         self.rng = expressions.rng
 
     def query(self) -> Query:
-        places = [self._in_where] * 5 + [self._in_select_list] * 2
+        places = [self._in_where] * 5 + [self._in_select_list] * 2 + [self._deep_correlation]
         return self.rng.choice([*places, self._in_having, self._scalar_in_select_list, self._without_aliases])()
 
     def _in_where(self) -> Query:
@@ -39,6 +41,18 @@ class Subqueries:
     def _scalar_in_select_list(self) -> Query:
         sql = f"SELECT o.a, o.b, ({self._aggregate(OUTER)}) AS r FROM {self.expressions.table()} o"
         return tiny_query(sql, [BIGINT] * 3)
+
+    def _deep_correlation(self) -> Query:
+        """The correlation is below an operator that must see only the matching rows."""
+        table = self.expressions.table()
+        matches = f"FROM {self.expressions.table()} i WHERE {self._correlation(OUTER, '=')}"
+        forms = [
+            f"SELECT rank() OVER (ORDER BY i.b NULLS LAST) AS v {matches}",
+            f"SELECT m.b AS v FROM {table} l LEFT JOIN (SELECT i.a, i.b {matches}) m ON l.a = m.a",
+            f"SELECT i.b AS v {matches} ORDER BY v NULLS LAST LIMIT 2 OFFSET {self.rng.randrange(2)}",
+        ]
+        sql = f"SELECT o.a, (SELECT sum(v) FROM ({self.rng.choice(forms)}) s) AS r FROM {table} o"
+        return replace(tiny_query(sql, [BIGINT] * 2), may_be_refused=True)
 
     def _without_aliases(self) -> Query:
         """The same table inside and outside, so that only scoping tells its columns apart."""

@@ -102,7 +102,7 @@ class Expressions:
 
     def top(self, query: Query, names: Sequence[str]) -> Query:
         """Sorts a query by all of its columns, which have these names, and usually takes its first rows."""
-        limit = self.rng.choice(["", " LIMIT 1", " LIMIT 3", " LIMIT 5", " LIMIT 20"])
+        limit = self.rng.choice(["", " LIMIT 1", " LIMIT 3", " LIMIT 5", " LIMIT 20", " LIMIT 3 OFFSET 2"])
         template = f"{query.template} ORDER BY {total_order(self.rng, names)}{limit}"
         return replace(query, template=template, is_ordered=True)
 

@@ -1,0 +1,53 @@
+"""Every deliberate difference from DuckDB, with its reason. Any other difference is a fault."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """One meaning, as a form of ours and in DuckDB's words, where {0} is the form's first hole."""
+
+    ours: str
+    duckdb: str
+    may_overflow: bool = False
+
+
+# NULL sorts as the greatest value, as in PostgreSQL. DuckDB puts it last in both directions.
+NULL_ORDER = "SET default_null_order = 'nulls_last_on_asc_first_on_desc'"
+
+# Integers divide to an integer, and a zero divisor is an error, as in PostgreSQL. DuckDB gives a DOUBLE, or infinity.
+INTEGER_DIVISION = Spelling("({int} / nullif({int}, 0))", "({0} // nullif({1}, 0))")
+
+# A cast to an integer drops the fraction, as in Hive. DuckDB rounds.
+DECIMAL_TO_INTEGER = Spelling("CAST({decimal} AS BIGINT)", "CAST(trunc({0}) AS BIGINT)")
+DOUBLE_TO_INTEGER = Spelling("CAST({double} AS BIGINT)", "CAST(trunc({0}) AS BIGINT)")
+
+# A regular expression may match any part of a string, as in PostgreSQL. DuckDB's `~` must match all of it.
+REGEX_MATCHES = (
+    Spelling("({string} ~ {regex})", "regexp_matches({0}, {1})"),
+    Spelling("({string} !~ {regex})", "(NOT regexp_matches({0}, {1}))"),
+    Spelling("({string} ~* {regex})", "regexp_matches({0}, {1}, 'i')"),
+)
+
+# `^` is exclusive or, as in Hive. In DuckDB it is a power.
+EXCLUSIVE_OR = Spelling("({int} ^ {int})", "xor({0}, {1})")
+
+# The aggregates that DataFusion calls first_value and last_value have other names there.
+FIRST_AND_LAST = (
+    Spelling("first_value({T} ORDER BY {U}{direction}, {0})", "first({0} ORDER BY {1}{2}, {0})"),
+    Spelling("last_value({T} ORDER BY {U}{direction}, {0})", "last({0} ORDER BY {1}{2}, {0})"),
+)
+
+# Result types are DataFusion's, so `answers` compares values alone: 1 equals 1.0, and a DATE equals its midnight. A sum
+# of integers is a BIGINT here, and a literal such as 0.5 is a DOUBLE, so literals with a fraction are cast.
+INTEGER_AGGREGATE = Spelling("{0}", "CAST({0} AS BIGINT)")
+
+# Those types, and the rows that a plan happens to evaluate, decide whether arithmetic overflows. So a query with one of
+# these may fail with an overflow. If it answers, it must agree with DuckDB's arithmetic in 128 bits.
+OVERFLOWS = (
+    Spelling("({edge} {arithmetic} {edge})", "(CAST({0} AS HUGEINT) {1} {2})", may_overflow=True),
+    Spelling("({edge} {arithmetic} {int})", "(CAST({0} AS HUGEINT) {1} {2})", may_overflow=True),
+    Spelling("(- {edge})", "(- CAST({0} AS HUGEINT))", may_overflow=True),
+    Spelling("abs({edge})", "abs(CAST({0} AS HUGEINT))", may_overflow=True),
+)
+OVERFLOWING_SUM = Spelling("sum({distinct}{edge})", "sum({0}{1})", may_overflow=True)
