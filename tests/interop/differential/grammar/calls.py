@@ -1,7 +1,5 @@
 """Calls of aggregate and window functions."""
 
-from dataclasses import replace
-
 from . import differences, forms
 from .expressions import Expressions
 from .forms import Form

@@ -32,10 +32,11 @@ REGEX_MATCHES = (
 # `^` is exclusive or, as in Hive. In DuckDB it is a power.
 EXCLUSIVE_OR = Spelling("({int} ^ {int})", "xor({0}, {1})")
 
-# The aggregates that DataFusion calls first_value and last_value have other names there.
+# The aggregates that DataFusion calls first_value and last_value have other names there. And a bare number in any
+# aggregate's ORDER BY is an argument's position here, and a constant there, so those keys are in parentheses.
 FIRST_AND_LAST = (
-    Spelling("first_value({T} ORDER BY {U}{direction}, {0})", "first({0} ORDER BY {1}{2}, {0})"),
-    Spelling("last_value({T} ORDER BY {U}{direction}, {0})", "last({0} ORDER BY {1}{2}, {0})"),
+    Spelling("first_value({T} ORDER BY ({U}){direction}, ({0}))", "first({0} ORDER BY {1}{2}, {0})"),
+    Spelling("last_value({T} ORDER BY ({U}){direction}, ({0}))", "last({0} ORDER BY {1}{2}, {0})"),
 )
 
 # Result types are DataFusion's, so `answers` compares values alone: 1 equals 1.0, and a DATE equals its midnight. A sum

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from .selects import Selects
 
 HOLE = re.compile(r"\{([A-Za-z_]+)([#@]?)\}")
-TYPES = [*Type] + [Type.INT] * 9 + [Type.STRING, Type.BOOL]
+TYPES: list[Type] = [*Type] + [Type.INT] * 9 + [Type.STRING, Type.BOOL]
 FLAT_TYPES = [member for member in TYPES if not member.is_nested]
 SUBQUERY_TEST_SHARE = 0.25
 SCALAR_SUBQUERY_SHARE = 0.05

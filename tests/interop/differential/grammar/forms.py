@@ -236,7 +236,6 @@ AGGREGATES: dict[Type, list[Form]] = {
         "bit_and({int})",
         "bit_or({int})",
         "bit_xor({distinct}{int})",
-        "regr_count({distinct}{int}, {int})",
     ],
     Type.EDGE: [differences.OVERFLOWING_SUM],
     Type.DOUBLE: [
@@ -246,7 +245,7 @@ AGGREGATES: dict[Type, list[Form]] = {
         "median({distinct}{double})",
         "var_pop({int} % 10)",
         "stddev_samp({double@})",
-        "covar_pop({int} % 10, {double@})",
+        "covar_pop({distinct}{int} % 10, {double@})",
     ],
     Type.DECIMAL: ["sum({distinct}{decimal})"],
     Type.BOOL: ["bool_and({bool})", "bool_or({bool})"],
@@ -254,12 +253,12 @@ AGGREGATES: dict[Type, list[Form]] = {
 EXTREME = "{min_or_max}({distinct}{T})"
 ORDERED_AGGREGATES: dict[Type, list[Form]] = {
     Type.STRING: [
-        "string_agg({string}, ',' ORDER BY {U}{direction}, {0})",
-        "string_agg(DISTINCT {string}, ',' ORDER BY {0}{direction})",
+        "string_agg({string}, ',' ORDER BY ({U}){direction}, ({0}))",
+        "string_agg(DISTINCT {string}, ',' ORDER BY ({0}){direction})",
     ],
     Type.LIST: [
-        "array_agg({int} ORDER BY {U}{direction}, {0})",
-        "array_agg(DISTINCT {int} ORDER BY {0}{direction})",
+        "array_agg({int} ORDER BY ({U}){direction}, ({0}))",
+        "array_agg(DISTINCT {int} ORDER BY ({0}){direction})",
     ],
 }
 

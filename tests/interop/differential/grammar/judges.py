@@ -35,6 +35,7 @@ NEEDS_OPTIMIZER = re.compile(
     r"|(EXISTS|IN|ANY|[<=>] ALL) \(+(SELECT|WITH)"
 )
 OVERFLOW = re.compile(r"overflow|out of range", re.IGNORECASE)
+PANIC = re.compile(r"panicked at \S*/(\S+):")
 SIGNATURE_WORDS = 9
 
 
@@ -111,6 +112,8 @@ def symptom(query: Node, got: Result, expected: Result) -> str | None:
         return "a wrong answer"
     if excuse(query, got):
         return None
+    if panic := PANIC.search(got):
+        return f"an error: a panic at {panic[1]}"
     cause = got.rpartition("caused by")[2]
     words = [
         word for word in re.sub(r"^exit 1: |line \d+, column \d+: ", "", cause).split() if word.strip(":").isalpha()

@@ -12,6 +12,8 @@ from .tree import Node
 
 # The start of the names of tables that a script makes from literals.
 INLINE = "t"
+# The first takes a whole table, as most errors need no rows.
+ROWS_PER_CUT = (100, 4, 1)
 
 
 def create_inline(number: int, data: Data) -> str:
@@ -67,11 +69,12 @@ class Mismatch:
         if best is None:
             return smaller
         for number in used:
-            for row in reversed(range(len(used[number][ID.name]))):
-                fewer = {name: values[:row] + values[row + 1 :] for name, values in used[number].items()}
-                if found := smaller._on_inline(used | {number: fewer}):
-                    best = found
-                    used[number] = fewer
+            for size in ROWS_PER_CUT:
+                for start in reversed(range(0, len(used[number][ID.name]), size)):
+                    fewer = {name: values[:start] + values[start + size :] for name, values in used[number].items()}
+                    if found := smaller._on_inline(used | {number: fewer}):
+                        best = found
+                        used[number] = fewer
         return best
 
     def _on_inline(self, tables: dict[int, Data]) -> "Mismatch | None":

@@ -11,8 +11,8 @@ from .schema import LITERALS
 from .tree import EMPTY, Node
 
 # Several candidates share one start of the shell.
-BATCH_SIZE = 12
-MAX_BATCHES = 80
+BATCH_SIZE = 8
+MAX_BATCHES = 120
 
 # Gives the first of the queries that shows the fault.
 FindFailing = Callable[[Sequence[Node]], Node | None]
