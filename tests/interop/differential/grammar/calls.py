@@ -9,6 +9,7 @@ from .tree import EMPTY, Node, Type, listed, optional, optional_list
 # Rounds to eighths, which hides the error of a division and keeps later sums exact. No quotient of small numbers lies
 # as close below an eighth as the margin.
 ROUNDED = "(floor({0} * 8 + 0.000123) / 8)"
+RESULT_CASTS = {Type.INT: differences.INTEGER_AGGREGATE, Type.DECIMAL: differences.DECIMAL_AGGREGATE}
 RANGE_OFFSETS = {
     Type.INT: ["0", "1", "2", "3"],
     Type.DOUBLE: ["0.5", "1", "2.5"],
@@ -44,8 +45,7 @@ def maybe_filtered(expressions: Expressions, call: Node, arguments: Scope) -> No
 
 
 def typed(call: Node, wanted: Type) -> Node:
-    if wanted == Type.INT:
-        spelling = differences.INTEGER_AGGREGATE
+    if spelling := RESULT_CASTS.get(wanted):
         return Node(spelling.ours, (call,), wanted, spelling.duckdb)
     return Node(ROUNDED if wanted == Type.DOUBLE else "{0}", (call,), wanted)
 

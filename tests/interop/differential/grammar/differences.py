@@ -32,6 +32,11 @@ REGEX_MATCHES = (
 # `^` is exclusive or, as in Hive. In DuckDB it is a power.
 EXCLUSIVE_OR = Spelling("({int} ^ {int})", "xor({0}, {1})")
 
+# Two NULL lists concatenate to NULL, as in PostgreSQL. DuckDB gives an empty list.
+LIST_CONCATENATION = Spelling(
+    "array_concat({list}, {list@})", "(CASE WHEN {0} IS NOT NULL OR {1} IS NOT NULL THEN array_concat({0}, {1}) END)"
+)
+
 # The aggregates that DataFusion calls first_value and last_value have other names there. And a bare number in any
 # aggregate's ORDER BY is an argument's position here, and a constant there, so those keys are in parentheses.
 FIRST_AND_LAST = (
@@ -42,6 +47,8 @@ FIRST_AND_LAST = (
 # Result types are DataFusion's, so `answers` compares values alone: 1 equals 1.0, and a DATE equals its midnight. A sum
 # of integers is a BIGINT here, and a literal such as 0.5 is a DOUBLE, so literals with a fraction are cast.
 INTEGER_AGGREGATE = Spelling("{0}", "CAST({0} AS BIGINT)")
+# DuckDB's sum of decimals has 38 digits, so it rounds any value with a longer fraction that shares a column with it.
+DECIMAL_AGGREGATE = Spelling("{0}", "CAST({0} AS DECIMAL(26,12))")
 
 # Those types, and the rows that a plan happens to evaluate, decide whether arithmetic overflows. So a query with one of
 # these may fail with an overflow. If it answers, it must agree with DuckDB's arithmetic in 128 bits.

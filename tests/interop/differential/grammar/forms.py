@@ -213,7 +213,7 @@ SCALARS: dict[Type, list[Form]] = {
         "[{int}, {int}]",
         "array_append({list}, {int})",
         "array_prepend({int}, {list})",
-        "array_concat({list}, {list@})",
+        differences.LIST_CONCATENATION,
         "array_reverse({list})",
         "({list})[{position}:{position}]",
     ],
