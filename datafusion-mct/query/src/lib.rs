@@ -7,6 +7,7 @@
 #![warn(clippy::unwrap_used, clippy::expect_used)]
 #![cfg_attr(test, allow(clippy::unwrap_used))]
 
+mod any_of_list;
 mod casts;
 mod clauses;
 mod constant;
@@ -195,6 +196,7 @@ async fn prepare(
     select_list::Namer::new(&mut corrections.clashes, keeps_field_paths).name_items(&mut tree);
     _ = visit_expressions_mut(&mut tree, |expr| {
         corrections.lower_names(expr);
+        any_of_list::rewrite_as_in(expr);
         widen_literal(expr);
         casts::rewrite_cast(expr);
         numbers::exact_literals(expr);

@@ -14,6 +14,7 @@ use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, ScalarUDF, Union, WriteOp, cast};
 
 use super::hooks::{Hook, Rewritten, all_hooks};
+use super::scalar_patch::is_patched;
 use super::{has_expr, has_node, rewrite_exprs, rewrite_nodes};
 
 pub(super) const HOOKS: &[Hook] = &[Hook::BeforeCoercion {
@@ -33,6 +34,11 @@ pub(crate) fn add_own_functions(state: &mut SessionState) -> Result<()> {
             Hook::Aggregates(functions) => {
                 for function in functions() {
                     state.register_udaf(function)?;
+                }
+            }
+            Hook::Windows(functions) => {
+                for function in functions() {
+                    state.register_udwf(function)?;
                 }
             }
             _ => {}
@@ -111,7 +117,7 @@ fn replace_in_plan(plan: LogicalPlan) -> Result<LogicalPlan> {
         })?;
     let calls_more_than_now = has_node(&plan, |node| {
         has_expr(node, |expr| {
-            replacement_for(expr).is_some_and(|ours| ours.name() != "now")
+            replacement_for(expr).is_some_and(|ours| ours.name() != "now" && !is_patched(&ours))
         })
     })?;
     let declared = Arc::clone(plan.schema().inner());

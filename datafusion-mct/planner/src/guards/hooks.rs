@@ -8,7 +8,7 @@ use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result};
 use datafusion::config::ConfigOptions;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{AggregateUDF, Expr, LogicalPlan, ScalarUDF};
+use datafusion::logical_expr::{AggregateUDF, Expr, LogicalPlan, ScalarUDF, WindowUDF};
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 use datafusion::physical_plan::ExecutionPlan;
 
@@ -92,6 +92,8 @@ pub(crate) enum Hook {
     Functions(fn() -> Vec<Arc<ScalarUDF>>),
     /// The same, for aggregates.
     Aggregates(fn() -> Vec<Arc<AggregateUDF>>),
+    /// The same, for window functions.
+    Windows(fn() -> Vec<Arc<WindowUDF>>),
     /// Replaces the functions of these names. It gives `None` for one that isn't DataFusion's own.
     ReplaceFunctions {
         names: &'static [&'static str],

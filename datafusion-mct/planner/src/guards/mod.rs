@@ -7,23 +7,38 @@
 //! to `GUARDS`. Give it a file of the same name in `tests/sql/guards`. A test checks that stock
 //! DataFusion still fails that file, so an upgrade shows which guards can go.
 
+mod aggregate_patch;
 mod casts;
 mod constants;
 mod conversion;
 mod decimal_operands;
+mod distinct_aggregates;
 mod expressions;
 mod far_times;
 mod filter_pushdown;
 mod float_extremes;
 mod floats;
 mod functions;
+mod grouped_correlation;
+mod hidden_values;
 pub(crate) mod hooks;
 mod limited_distinct;
+mod list_membership;
+mod map_lookups;
+mod match_positions;
+mod moments;
 mod namesakes;
+mod needless_order;
+mod nested_elements;
+mod null_defaults;
 mod operands;
 mod padded_chars;
+mod percentiles;
+mod reversed_aggregates;
+mod scalar_patch;
 mod series;
 mod set_operations;
+mod sliding_frames;
 mod sort_keys;
 mod statistics;
 mod struct_fields;
@@ -31,6 +46,7 @@ mod subqueries;
 mod time_choices;
 mod time_functions;
 mod time_operands;
+mod window_encoding;
 
 pub use casts::{CAST_LIKE, to_decimal};
 pub use constants::ForgetConstantsExec;
@@ -50,6 +66,8 @@ use hooks::{ExprStage, Hook, Rewritten, all_hooks};
 const GUARDS: &[&[Hook]] = &[
     functions::HOOKS,
     expressions::HOOKS,
+    needless_order::HOOKS,
+    window_encoding::HOOKS,
     operands::HOOKS,
     padded_chars::HOOKS,
     far_times::HOOKS,
@@ -68,6 +86,17 @@ const GUARDS: &[&[Hook]] = &[
     time_functions::HOOKS,
     time_choices::HOOKS,
     series::HOOKS,
+    hidden_values::HOOKS,
+    list_membership::HOOKS,
+    nested_elements::HOOKS,
+    map_lookups::HOOKS,
+    null_defaults::HOOKS,
+    match_positions::HOOKS,
+    distinct_aggregates::HOOKS,
+    reversed_aggregates::HOOKS,
+    grouped_correlation::HOOKS,
+    percentiles::HOOKS,
+    sliding_frames::HOOKS,
 ];
 
 /// Runs the guards that must come after the last logical rule.

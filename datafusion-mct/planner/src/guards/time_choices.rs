@@ -34,7 +34,7 @@ fn replace(function: &Arc<ScalarUDF>) -> Option<ScalarUDF> {
 struct Choice(Arc<ScalarUDF>);
 
 /// The types, with that of the first timestamp in place of each date or text.
-fn sharing_unit(types: &[DataType]) -> Vec<DataType> {
+pub(super) fn sharing_unit(types: &[DataType]) -> Vec<DataType> {
     let mut shared = types.to_vec();
     if let Some(timestamp) = types.iter().find(|given| is_coarse_timestamp(given)) {
         for given in &mut shared {

@@ -1,0 +1,214 @@
+//! One of DataFusion's aggregates, with a part of it replaced. Several guards share this shape.
+//!
+//! It has a name of its own, by which workers find it. Guards put it into a plan once that is
+//! optimized, so the optimizer still sees DataFusion's function.
+
+use std::fmt::Debug;
+use std::hash::{Hash, Hasher};
+use std::sync::{Arc, LazyLock};
+
+use datafusion::arrow::datatypes::{DataType, FieldRef};
+use datafusion::common::{Result, ScalarValue};
+use datafusion::functions_aggregate::all_default_aggregate_functions;
+use datafusion::logical_expr::expr::{WindowFunction, WindowFunctionParams};
+use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
+use datafusion::logical_expr::utils::AggregateOrderSensitivity;
+use datafusion::logical_expr::{
+    Accumulator, AggregateUDF, AggregateUDFImpl, Expr, GroupsAccumulator, ReversedUDAF,
+    SetMonotonicity, Signature, WindowFunctionDefinition,
+};
+
+static STOCK: LazyLock<Vec<Arc<AggregateUDF>>> = LazyLock::new(all_default_aggregate_functions);
+
+/// What differs from DataFusion's aggregate, which each method is given.
+pub(super) trait AggregatePatch: Debug + Send + Sync {
+    /// With the label `sliding`, `sum` becomes `mct_sliding_sum`.
+    fn label(&self) -> &'static str;
+
+    /// The names of the aggregates that it is for.
+    fn names(&self) -> &'static [&'static str];
+
+    fn signature(&self, stock: &AggregateUDF) -> Signature {
+        stock.signature().clone()
+    }
+
+    fn accumulator(
+        &self,
+        stock: &AggregateUDF,
+        args: AccumulatorArgs<'_>,
+    ) -> Result<Box<dyn Accumulator>> {
+        stock.accumulator(args)
+    }
+
+    /// The accumulator for a window's frame that rows also leave.
+    fn sliding_accumulator(
+        &self,
+        stock: &AggregateUDF,
+        args: AccumulatorArgs<'_>,
+    ) -> Result<Box<dyn Accumulator>> {
+        self.accumulator(stock, args)
+    }
+
+    /// If not, each group gets an accumulator of its own.
+    fn has_groups_accumulator(&self, stock: &AggregateUDF, args: AccumulatorArgs<'_>) -> bool {
+        stock.groups_accumulator_supported(args)
+    }
+
+    fn groups_accumulator(
+        &self,
+        stock: &AggregateUDF,
+        args: AccumulatorArgs<'_>,
+    ) -> Result<Box<dyn GroupsAccumulator>> {
+        stock.create_groups_accumulator(args)
+    }
+}
+
+/// Whether it is DataFusion's own aggregate of one of these names.
+pub(super) fn is_stock(function: &Arc<AggregateUDF>, names: &[&str]) -> bool {
+    names.contains(&function.name()) && STOCK.contains(function)
+}
+
+/// Every function that a patch can put into a plan.
+pub(super) fn functions_of(patch: &'static dyn AggregatePatch) -> Vec<Arc<AggregateUDF>> {
+    STOCK
+        .iter()
+        .filter(|stock| patch.names().contains(&stock.name()))
+        .map(|stock| Patched::function(patch, stock))
+        .collect()
+}
+
+/// Patches a function, if it is one that the patch is for. Returns whether it was.
+pub(super) fn apply(patch: &'static dyn AggregatePatch, function: &mut Arc<AggregateUDF>) -> bool {
+    let is_meant = is_stock(function, patch.names());
+    if is_meant {
+        *function = Patched::function(patch, function);
+    }
+    is_meant
+}
+
+/// The parts of an aggregate that is called over a window.
+pub(super) fn over_window(
+    expr: &mut Expr,
+) -> Option<(&mut Arc<AggregateUDF>, &mut WindowFunctionParams)> {
+    let Expr::WindowFunction(call) = expr else {
+        return None;
+    };
+    let WindowFunction { fun, params } = &mut **call;
+    match fun {
+        WindowFunctionDefinition::AggregateUDF(function) => Some((function, params)),
+        WindowFunctionDefinition::WindowUDF(_) => None,
+    }
+}
+
+/// Two are equal if their names are.
+#[derive(Debug)]
+struct Patched {
+    name: String,
+    signature: Signature,
+    stock: Arc<AggregateUDF>,
+    patch: &'static dyn AggregatePatch,
+}
+
+impl Patched {
+    fn function(
+        patch: &'static dyn AggregatePatch,
+        stock: &Arc<AggregateUDF>,
+    ) -> Arc<AggregateUDF> {
+        Arc::new(AggregateUDF::from(Self {
+            name: format!("mct_{}_{}", patch.label(), stock.name()),
+            signature: patch.signature(stock),
+            stock: Arc::clone(stock),
+            patch,
+        }))
+    }
+}
+
+impl PartialEq for Patched {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Eq for Patched {}
+
+impl Hash for Patched {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
+}
+
+impl AggregateUDFImpl for Patched {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn coerce_types(&self, types: &[DataType]) -> Result<Vec<DataType>> {
+        self.stock.coerce_types(types)
+    }
+
+    fn return_type(&self, types: &[DataType]) -> Result<DataType> {
+        self.stock.return_type(types)
+    }
+
+    fn is_nullable(&self) -> bool {
+        self.stock.is_nullable()
+    }
+
+    fn default_value(&self, data_type: &DataType) -> Result<ScalarValue> {
+        self.stock.default_value(data_type)
+    }
+
+    fn state_fields(&self, args: StateFieldsArgs<'_>) -> Result<Vec<FieldRef>> {
+        self.stock.state_fields(args)
+    }
+
+    fn accumulator(&self, args: AccumulatorArgs<'_>) -> Result<Box<dyn Accumulator>> {
+        self.patch.accumulator(&self.stock, args)
+    }
+
+    fn create_sliding_accumulator(
+        &self,
+        args: AccumulatorArgs<'_>,
+    ) -> Result<Box<dyn Accumulator>> {
+        self.patch.sliding_accumulator(&self.stock, args)
+    }
+
+    fn groups_accumulator_supported(&self, args: AccumulatorArgs<'_>) -> bool {
+        self.patch.has_groups_accumulator(&self.stock, args)
+    }
+
+    fn create_groups_accumulator(
+        &self,
+        args: AccumulatorArgs<'_>,
+    ) -> Result<Box<dyn GroupsAccumulator>> {
+        self.patch.groups_accumulator(&self.stock, args)
+    }
+
+    fn order_sensitivity(&self) -> AggregateOrderSensitivity {
+        self.stock.order_sensitivity()
+    }
+
+    /// It takes no advantage of rows that are sorted already.
+    fn with_beneficial_ordering(
+        self: Arc<Self>,
+        _: bool,
+    ) -> Result<Option<Arc<dyn AggregateUDFImpl>>> {
+        Ok(Some(self))
+    }
+
+    /// It is never turned into another function, which would lack the patch.
+    fn reverse_expr(&self) -> ReversedUDAF {
+        match self.stock.reverse_udf() {
+            ReversedUDAF::Identical => ReversedUDAF::Identical,
+            _ => ReversedUDAF::NotSupported,
+        }
+    }
+
+    fn set_monotonicity(&self, data_type: &DataType) -> SetMonotonicity {
+        self.stock.inner().set_monotonicity(data_type)
+    }
+}

@@ -1,0 +1,18 @@
+//! DataFusion's encoding of a window leaves out an aggregate's FILTER, a function's IGNORE NULLS,
+//! and whether the window was reversed. A worker would compute another window: `lead` for `lag`.
+//!
+//! Each is moved into what is encoded, which is the function's name and its arguments.
+
+mod filters;
+mod modes;
+
+use super::aggregate_patch::functions_of;
+use super::hooks::{ExprStage, Hook};
+
+pub(super) const HOOKS: &[Hook] = &[
+    Hook::Expression(ExprStage::Written, filters::make_others_null),
+    Hook::Expression(ExprStage::Optimized, filters::pass_as_argument),
+    Hook::Aggregates(|| functions_of(&filters::Filtered)),
+    Hook::Expression(ExprStage::Optimized, modes::name_the_mode),
+    Hook::Windows(modes::functions),
+];
