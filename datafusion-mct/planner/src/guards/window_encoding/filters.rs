@@ -20,10 +20,16 @@ const ALSO_SKIPPING_NULLS: &[&str] = &[
     "string_agg",
 ];
 
-/// `sum(v) FILTER (WHERE c)` becomes `sum(CASE WHEN c THEN v END)`.
+fn skips_nulls(name: &str) -> bool {
+    // So do those that other guards put in their place.
+    OF_SETS.contains(&name) || ALSO_SKIPPING_NULLS.contains(&name) || name.starts_with("mct_")
+}
+
+/// `sum(v) FILTER (WHERE c)` becomes `sum(CASE WHEN c THEN v END)`. It waits for the optimizer,
+/// which fails at two windows that differ only in their names.
 pub(super) fn make_others_null(mut expr: Expr, _: &ExprContext<'_>) -> Result<Transformed<Expr>> {
     if let Some((function, params)) = over_window(&mut expr)
-        && (OF_SETS.contains(&function.name()) || ALSO_SKIPPING_NULLS.contains(&function.name()))
+        && skips_nulls(function.name())
         && let Some(value) = params.args.first_mut()
         && let Some(condition) = params.filter.take()
     {

@@ -10,8 +10,8 @@ use super::aggregate_patch::functions_of;
 use super::hooks::{ExprStage, Hook};
 
 pub(super) const HOOKS: &[Hook] = &[
-    Hook::Expression(ExprStage::Written, filters::make_others_null),
     Hook::Expression(ExprStage::Optimized, filters::pass_as_argument),
+    Hook::Expression(ExprStage::Optimized, filters::make_others_null),
     Hook::Aggregates(|| functions_of(&filters::Filtered)),
     Hook::Expression(ExprStage::Optimized, modes::name_the_mode),
     Hook::Windows(modes::functions),
