@@ -1,5 +1,6 @@
-//! In groups, DataFusion panics at an ORDER BY in an aggregate that no order affects, such as
-//! `avg(v ORDER BY k)`. It is dropped.
+//! DataFusion takes the keys of an ORDER BY for more arguments, in an aggregate that no order
+//! affects. `count(v ORDER BY k)` skips the rows where `k` is NULL, and in groups such aggregates
+//! panic. The ORDER BY is dropped.
 
 use datafusion::common::Result;
 use datafusion::common::tree_node::Transformed;
