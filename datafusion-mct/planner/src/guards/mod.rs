@@ -7,11 +7,13 @@
 //! to `GUARDS`. Give it a file of the same name in `tests/sql/guards`. A test checks that stock
 //! DataFusion still fails that file, so an upgrade shows which guards can go.
 
+mod aggregate_patch;
 mod cast_comparisons;
 mod casts;
 mod constants;
 mod conversion;
 mod decimal_operands;
+mod distinct_aggregates;
 mod distinct_from;
 mod expressions;
 mod far_times;
@@ -19,20 +21,33 @@ mod filter_pushdown;
 mod float_extremes;
 mod floats;
 mod functions;
+mod grouped_correlation;
+mod hidden_values;
 pub(crate) mod hooks;
 mod limited_distinct;
 mod limits;
+mod list_membership;
 mod literal_sides;
+mod map_lookups;
+mod match_positions;
+mod moments;
 mod named_windows;
 mod namesakes;
+mod needless_order;
+mod nested_elements;
+mod null_defaults;
 mod null_safe_joins;
 mod operands;
 mod overflow;
 mod padded_chars;
+mod percentiles;
+mod reversed_aggregates;
+mod scalar_patch;
 mod series;
 mod set_operations;
 mod similar_to;
 mod simplifier;
+mod sliding_frames;
 mod sort_keys;
 mod statistics;
 mod struct_fields;
@@ -44,6 +59,7 @@ mod time_operands;
 mod unnested_keys;
 mod using;
 mod volatile;
+mod window_encoding;
 mod window_limits;
 
 use std::sync::Arc;
@@ -72,6 +88,8 @@ const GUARDS: &[&[Hook]] = &[
     functions::HOOKS,
     volatile::HOOKS,
     expressions::HOOKS,
+    needless_order::HOOKS,
+    window_encoding::HOOKS,
     operands::HOOKS,
     padded_chars::HOOKS,
     far_times::HOOKS,
@@ -98,6 +116,17 @@ const GUARDS: &[&[Hook]] = &[
     time_functions::HOOKS,
     time_choices::HOOKS,
     series::HOOKS,
+    hidden_values::HOOKS,
+    list_membership::HOOKS,
+    nested_elements::HOOKS,
+    map_lookups::HOOKS,
+    null_defaults::HOOKS,
+    match_positions::HOOKS,
+    distinct_aggregates::HOOKS,
+    reversed_aggregates::HOOKS,
+    grouped_correlation::HOOKS,
+    percentiles::HOOKS,
+    sliding_frames::HOOKS,
 ];
 
 /// Completes the plan of a tree that [`mend_syntax`] has mended.
