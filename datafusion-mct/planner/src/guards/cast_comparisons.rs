@@ -91,6 +91,8 @@ fn is_lossy(source: &DataType, target: &DataType, kind: CastKind) -> bool {
         return new_fraction < fraction || (kind == CastKind::Lenient && may_not_fit);
     }
     match (source, target) {
+        // The casts of a number's bounds are no bounds: -1 and 1 are true, and 0 is false.
+        (_, DataType::Boolean) => source.is_numeric(),
         (DataType::Timestamp(..), DataType::Time32(_) | DataType::Time64(_)) => true,
         (DataType::Timestamp(_, zone), DataType::Timestamp(_, new_zone)) => {
             zone.is_some() != new_zone.is_some()

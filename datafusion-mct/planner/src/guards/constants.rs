@@ -99,9 +99,8 @@ fn forget_constants(plan: Plan) -> Result<Plan> {
             return Ok(Transformed::no(node));
         };
         node.map_children(|input| {
-            // An endless stream can't be sorted anew, so it keeps what is known of its order.
-            if knows(&input, kind) && !input.boundedness().is_unbounded() {
-                return Ok(Transformed::yes(ForgetConstantsExec::over(input)));
+            if knows(&input, kind) {
+                return ForgetConstantsExec::hide(input);
             }
             Ok(Transformed::no(input))
         })
@@ -117,6 +116,15 @@ pub struct ForgetConstantsExec {
 }
 
 impl ForgetConstantsExec {
+    /// Puts the operator above `input`, unless it is there already.
+    pub(super) fn hide(input: Plan) -> Result<Transformed<Plan>> {
+        // An endless stream can't be sorted anew, so it keeps what is known of its order.
+        if input.is::<Self>() || input.boundedness().is_unbounded() {
+            return Ok(Transformed::no(input));
+        }
+        Ok(Transformed::yes(Self::over(input)))
+    }
+
     /// The operator above `input`.
     pub fn over(input: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
         let properties = PlanProperties::clone(input.properties())

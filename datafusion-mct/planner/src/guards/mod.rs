@@ -8,14 +8,20 @@
 //! DataFusion still fails that file, so an upgrade shows which guards can go.
 
 mod aggregate_patch;
+mod barrier;
 mod cast_comparisons;
+mod cast_keys;
 mod casts;
+mod computed_lists;
 mod constants;
 mod conversion;
 mod decimal_operands;
 mod distinct_aggregates;
 mod distinct_from;
+mod equal_projections;
 mod expressions;
+mod failing_tests;
+mod false_orders;
 mod far_times;
 mod filter_pushdown;
 mod float_extremes;
@@ -24,19 +30,20 @@ mod functions;
 mod grouped_correlation;
 mod hidden_values;
 pub(crate) mod hooks;
+mod join_keys;
 mod limited_distinct;
 mod limits;
 mod list_membership;
 mod literal_sides;
 mod map_lookups;
 mod match_positions;
+mod merge_joins;
 mod moments;
 mod named_windows;
 mod namesakes;
 mod needless_order;
 mod nested_elements;
 mod null_defaults;
-mod null_safe_joins;
 mod operands;
 mod overflow;
 mod padded_chars;
@@ -83,6 +90,7 @@ pub use syntax::mend_syntax;
 const GUARDS: &[&[Hook]] = &[
     distinct_from::HOOKS,
     named_windows::HOOKS,
+    cast_keys::HOOKS,
     using::HOOKS,
     unnested_keys::HOOKS,
     functions::HOOKS,
@@ -105,10 +113,15 @@ const GUARDS: &[&[Hook]] = &[
     similar_to::HOOKS,
     cast_comparisons::HOOKS,
     overflow::HOOKS,
-    null_safe_joins::HOOKS,
+    join_keys::HOOKS,
+    computed_lists::HOOKS,
+    equal_projections::HOOKS,
+    failing_tests::HOOKS,
+    merge_joins::HOOKS,
     struct_fields::HOOKS,
     statistics::HOOKS,
     constants::HOOKS,
+    false_orders::HOOKS,
     limits::HOOKS,
     window_limits::HOOKS,
     namesakes::HOOKS,

@@ -4,24 +4,16 @@
 //! That is so for both a WHERE and the filters that a join or a sort makes while it runs.
 
 use std::collections::HashSet;
-use std::fmt;
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::common::{JoinType, Result};
-use datafusion::config::ConfigOptions;
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::aggregates::AggregateExec;
-use datafusion::physical_plan::filter_pushdown::{
-    ChildFilterDescription, ChildPushdownResult, FilterDescription, FilterPushdownPhase,
-    FilterPushdownPropagation,
-};
 use datafusion::physical_plan::joins::HashJoinExec;
-use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use itertools::Itertools;
 
+use super::barrier::with_barriers;
 use super::hooks::{Hook, Plan};
 
 pub(super) const HOOKS: &[Hook] = &[Hook::AroundPhysical {
@@ -71,95 +63,8 @@ fn misleading_names(plan: &Plan) -> HashSet<String> {
     names.into_iter().map(String::from).collect()
 }
 
-/// Runs DataFusion's rule with a barrier above each operator where a name is misleading.
 fn push_down_with_barriers(stock: &dyn Fn(Plan) -> Result<Plan>, plan: Plan) -> Result<Plan> {
-    let add_barrier = |input: Plan| {
-        let names = misleading_names(&input);
-        if names.is_empty() {
-            return Ok(Transformed::no(input));
-        }
-        Ok(Transformed::yes(
-            Arc::new(BarrierExec { input, names }) as Plan
-        ))
-    };
-    let remove_barrier = |node: Plan| match node.downcast_ref::<BarrierExec>() {
-        Some(barrier) => Ok(Transformed::yes(Arc::clone(&barrier.input))),
-        None => Ok(Transformed::no(node)),
-    };
-    let pushed = stock(plan.transform_up(add_barrier)?.data)?;
-    pushed.transform_up(remove_barrier).data()
-}
-
-/// Lets no filter on these names pass.
-#[derive(Debug)]
-struct BarrierExec {
-    input: Plan,
-    names: HashSet<String>,
-}
-
-impl DisplayAs for BarrierExec {
-    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
-}
-
-impl ExecutionPlan for BarrierExec {
-    fn gather_filters_for_pushdown(
-        &self,
-        _: FilterPushdownPhase,
-        filters: Vec<Arc<dyn PhysicalExpr>>,
-        _: &ConfigOptions,
-    ) -> Result<FilterDescription> {
-        let is_plain = |at: &usize| !self.names.contains(self.schema().field(*at).name());
-        let allowed = (0..self.schema().fields().len()).filter(is_plain).collect();
-        let passed = ChildFilterDescription::from_child_with_allowed_indices(
-            &filters,
-            allowed,
-            &self.input,
-        )?;
-        Ok(FilterDescription::new().with_child(passed))
-    }
-
-    fn handle_child_pushdown_result(
-        &self,
-        _: FilterPushdownPhase,
-        result: ChildPushdownResult,
-        _: &ConfigOptions,
-    ) -> Result<FilterPushdownPropagation<Plan>> {
-        Ok(FilterPushdownPropagation::if_all(result))
-    }
-
-    fn name(&self) -> &str {
-        "BarrierExec"
-    }
-
-    fn properties(&self) -> &Arc<PlanProperties> {
-        self.input.properties()
-    }
-
-    fn children(&self) -> Vec<&Plan> {
-        vec![&self.input]
-    }
-
-    fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> Result<Plan> {
-        Ok(Arc::new(Self {
-            input: children.swap_remove(0),
-            names: self.names.clone(),
-        }))
-    }
-
-    fn apply_expressions(
-        &self,
-        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
-    }
-
-    fn execute(
-        &self,
-        partition: usize,
-        context: Arc<TaskContext>,
-    ) -> Result<SendableRecordBatchStream> {
-        self.input.execute(partition, context)
-    }
+    with_barriers(stock, plan, |node| {
+        Some(misleading_names(node)).filter(|names| !names.is_empty())
+    })
 }

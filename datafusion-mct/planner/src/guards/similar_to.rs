@@ -5,15 +5,15 @@
 use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::array::{ArrayRef, AsArray, StringArray};
-use datafusion::arrow::compute::cast as cast_array;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::Transformed;
-use datafusion::common::{Result, ScalarValue, exec_err};
+use datafusion::common::{Result, exec_err};
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, Operator, ScalarUDF, Volatility, binary_expr, cast, create_udf, lit,
+    Expr, Operator, ScalarUDF, Volatility, binary_expr, cast, create_udf, lit,
 };
 
 use super::hooks::{ExprContext, ExprStage, Hook};
+use super::scalar_patch::of_arrays;
 
 pub(super) const HOOKS: &[Hook] = &[
     Hook::Expression(ExprStage::Written, match_whole_string),
@@ -29,7 +29,7 @@ static TO_REGEX: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
         vec![DataType::Utf8, DataType::Utf8],
         DataType::Utf8,
         Volatility::Immutable,
-        Arc::new(translate_all),
+        Arc::new(|args| of_arrays(args, translate_all)),
     ))
 });
 
@@ -48,25 +48,17 @@ fn match_whole_string(expr: Expr, _: &ExprContext<'_>) -> Result<Transformed<Exp
     Ok(Transformed::yes(binary_expr(*test.expr, operator, regex)))
 }
 
-fn translate_all(args: &[ColumnarValue]) -> Result<ColumnarValue> {
-    let arrays = ColumnarValue::values_to_arrays(args)?;
-    let patterns = cast_array(&arrays[0], &DataType::Utf8)?;
-    let escapes = cast_array(&arrays[1], &DataType::Utf8)?;
-    let pairs = patterns
-        .as_string::<i32>()
-        .iter()
-        .zip(escapes.as_string::<i32>());
-    let regexes = pairs.map(|(pattern, escape)| {
-        let escape = escape.and_then(|escape| escape.chars().next());
-        pattern
-            .map(|pattern| translate(pattern, escape))
-            .transpose()
-    });
-    let regexes: ArrayRef = Arc::new(regexes.collect::<Result<StringArray>>()?);
-    Ok(match args[0] {
-        ColumnarValue::Scalar(_) => ScalarValue::try_from_array(&regexes, 0)?.into(),
-        ColumnarValue::Array(_) => regexes.into(),
-    })
+fn translate_all(arrays: &[ArrayRef]) -> Result<ArrayRef> {
+    let patterns = arrays[0].as_string::<i32>().iter();
+    let regexes = patterns
+        .zip(arrays[1].as_string::<i32>())
+        .map(|(pattern, escape)| {
+            let escape = escape.and_then(|escape| escape.chars().next());
+            pattern
+                .map(|pattern| translate(pattern, escape))
+                .transpose()
+        });
+    Ok(Arc::new(regexes.collect::<Result<StringArray>>()?))
 }
 
 fn translate(pattern: &str, escape: Option<char>) -> Result<String> {

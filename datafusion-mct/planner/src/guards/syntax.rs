@@ -5,7 +5,10 @@
 use std::ops::ControlFlow;
 
 use datafusion::common::{DataFusionError, Result};
-use datafusion::sql::sqlparser::ast::{Expr, Ident, Query, Select, SetExpr, VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::ast::{
+    Expr, Ident, Join, Query, Select, SetExpr, TableAlias, TableAliasColumnDef, TableFactor,
+    TableWithJoins, Value, VisitMut, VisitorMut,
+};
 
 use super::hooks::{Hook, all_hooks};
 
@@ -63,4 +66,26 @@ pub(super) fn normalized(name: &Ident) -> String {
         Some(_) => name.value.clone(),
         None => name.value.to_lowercase(),
     }
+}
+
+pub(super) fn alias(name: &str, columns: Vec<TableAliasColumnDef>) -> TableAlias {
+    TableAlias {
+        explicit: true,
+        name: Ident::with_quote('"', name),
+        columns,
+        at: None,
+    }
+}
+
+/// Makes a table `(table joins) AS mark`. That is how a guard asks for its `Hook::Relation`.
+pub(super) fn parenthesize(factor: &mut TableFactor, joins: Vec<Join>, mark: TableAlias) {
+    let stand_in = TableFactor::TableFunction {
+        expr: Expr::value(Value::Null),
+        alias: None,
+    };
+    let relation = std::mem::replace(factor, stand_in);
+    *factor = TableFactor::NestedJoin {
+        table_with_joins: Box::new(TableWithJoins { relation, joins }),
+        alias: Some(mark),
+    };
 }

@@ -10,15 +10,13 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ScalarUDF};
 
 use super::conversion::{CastKind, Conversion};
-use super::has_node;
 use super::hooks::{ExprContext, ExprStage, Hook, Rewritten};
+use super::{has_expr, has_node};
 
 pub(super) const HOOKS: &[Hook] = &[
     // The SQL planner adds to a GROUP BY all the columns that its keys seem to determine.
     Hook::AfterRelation {
-        is_needed: |plan| {
-            !plan.schema().functional_dependencies().is_empty() && has_keyed_unnest(plan)
-        },
+        is_needed: has_keyed_unnest,
         rewrite: forget_keys,
     },
     Hook::BeforeCoercion {
@@ -36,7 +34,25 @@ static REPEATED: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
 });
 
 fn is_keyed_unnest(node: &LogicalPlan) -> bool {
-    matches!(node, LogicalPlan::Unnest(unnest) if !unnest.input.schema().functional_dependencies().is_empty())
+    matches!(node, LogicalPlan::Unnest(unnest) if has_keys(&unnest.input))
+}
+
+pub(super) fn has_keys(rows: &LogicalPlan) -> bool {
+    !rows.schema().functional_dependencies().is_empty() || will_have_keys(rows)
+}
+
+/// The optimizer makes a GROUP BY of a DISTINCT, and only then knows its keys.
+fn will_have_keys(rows: &LogicalPlan) -> bool {
+    let is_wrapped =
+        |part: &Expr| matches!(part, Expr::ScalarFunction(call) if call.name() == NAME);
+    let search = rows.apply(|node| {
+        Ok(match node {
+            LogicalPlan::Distinct(_) => TreeNodeRecursion::Stop,
+            _ if has_expr(node, is_wrapped)? => TreeNodeRecursion::Jump,
+            _ => TreeNodeRecursion::Continue,
+        })
+    });
+    search.is_ok_and(|found| found == TreeNodeRecursion::Stop)
 }
 
 fn has_keyed_unnest(plan: &LogicalPlan) -> bool {
@@ -69,15 +85,18 @@ pub(super) fn forget_keys(plan: LogicalPlan) -> Result<LogicalPlan> {
         .data)
 }
 
-fn without_keys(rows: LogicalPlan) -> Rewritten {
+/// The same rows, with no column that is known to be unique.
+pub(super) fn without_keys(rows: LogicalPlan) -> Rewritten {
     let schema = Arc::clone(rows.schema());
     let dependencies = schema.functional_dependencies();
+    let any_may_be_key = will_have_keys(&rows);
     let mut columns = Vec::new();
     for (at, column) in schema.columns().into_iter().enumerate() {
         let mut value = Expr::Column(column.clone());
-        if dependencies
-            .iter()
-            .any(|known| known.source_indices.contains(&at))
+        if any_may_be_key
+            || dependencies
+                .iter()
+                .any(|known| known.source_indices.contains(&at))
         {
             value = REPEATED
                 .call(vec![value])

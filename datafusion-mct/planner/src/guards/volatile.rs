@@ -2,18 +2,27 @@
 //! again for each copy.
 //!
 //! Such a call moves to a projection below. The optimizer puts it back only if it has one reader.
+//!
+//! It also pushes a random sample below a window or an UNNEST, and a filter into a random group key.
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, DFSchema, Result, not_impl_err};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Operator};
+use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 
-use super::hooks::{Hook, Rewritten};
+use super::hooks::{AroundOptimizer, Hook, Rewritten};
 use super::{has_expr, rewrite_exprs, rewrite_nodes};
 
-pub(super) const HOOKS: &[Hook] = &[Hook::AfterCoercion {
-    name: "mct_volatile",
-    rewrite: |plan, _| rewrite_nodes(plan, rewrite_node),
-}];
+pub(super) const HOOKS: &[Hook] = &[
+    Hook::AfterCoercion {
+        name: "mct_volatile",
+        rewrite: |plan, _| rewrite_nodes(plan, rewrite_node),
+    },
+    Hook::AroundOptimizer {
+        rule: "push_down_filter",
+        around: AroundOptimizer::EachCall(keep_filter_in_place),
+    },
+];
 
 /// It is volatile only so that it isn't folded, and must stay where a scan can find it.
 const FILE_NAME: &str = "input_file_name";
@@ -110,4 +119,28 @@ fn take_calls(expr: Expr, input: &DFSchema, calls: &mut Vec<Expr>) -> Result<Tra
     let mut rewritten = expr.map_children(|operand| operand.transform_down(&mut take))?;
     rewritten.tnr = TreeNodeRecursion::Jump;
     Ok(rewritten)
+}
+
+fn keep_filter_in_place(
+    stock: &dyn OptimizerRule,
+    node: LogicalPlan,
+    config: &dyn OptimizerConfig,
+) -> Rewritten {
+    let mut below = &node;
+    let mut is_sample = false;
+    while let LogicalPlan::Filter(filter) = below {
+        is_sample |= has_expr(below, is_random)?;
+        below = &filter.input;
+    }
+    let must_stay = match below {
+        LogicalPlan::Aggregate(aggregate) => {
+            is_sample || aggregate.group_expr.iter().any(Expr::is_volatile)
+        }
+        LogicalPlan::Window(_) | LogicalPlan::Unnest(_) | LogicalPlan::Distinct(_) => is_sample,
+        _ => false,
+    };
+    if must_stay {
+        return Ok(Transformed::no(node));
+    }
+    stock.rewrite(node, config)
 }

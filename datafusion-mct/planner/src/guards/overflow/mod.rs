@@ -13,6 +13,7 @@ use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, DataFusionError, Result, ScalarValue, exec_datafusion_err};
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, cast, lit};
 
+pub(super) use self::operators::is_checked;
 use super::hooks::{ExprContext, ExprStage, Hook};
 
 pub(super) const HOOKS: &[Hook] = &[

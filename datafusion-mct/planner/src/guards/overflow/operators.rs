@@ -9,7 +9,7 @@ use datafusion::arrow::compute::kernels::numeric;
 use datafusion::arrow::compute::try_binary;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::arrow::error::ArrowError;
-use datafusion::common::{Result, ScalarValue, internal_err};
+use datafusion::common::{Result, internal_err};
 use datafusion::logical_expr::binary::BinaryTypeCoercer;
 use datafusion::logical_expr::interval_arithmetic::Interval;
 use datafusion::logical_expr::{
@@ -19,6 +19,7 @@ use datafusion::logical_expr::{
 use datafusion::physical_expr_common::datum::apply;
 
 use super::check_digits;
+use crate::guards::scalar_patch::of_arrays;
 
 const NAMES: [(Operator, &str); 7] = [
     (Operator::Plus, "mct_add"),
@@ -42,6 +43,11 @@ static FUNCTIONS: LazyLock<[Arc<ScalarUDF>; NAMES.len()]> = LazyLock::new(|| {
 
 pub(super) fn functions() -> Vec<Arc<ScalarUDF>> {
     FUNCTIONS.to_vec()
+}
+
+/// Whether it is one of these functions.
+pub(in crate::guards) fn is_checked(function: &ScalarUDF) -> bool {
+    function.inner().is::<Checked>()
 }
 
 pub(super) fn function_for(operator: Operator) -> Option<&'static ScalarUDF> {
@@ -107,7 +113,7 @@ impl ScalarUDFImpl for Checked {
             Operator::Multiply => numeric::mul,
             Operator::Divide => numeric::div,
             Operator::Modulo => numeric::rem,
-            _ => return shift(&args.args, self.operator),
+            _ => return of_arrays(&args.args, |arrays| shift(arrays, self.operator)),
         };
         let result = apply(&args.args[0], &args.args[1], kernel)?;
         match &result {
@@ -119,24 +125,16 @@ impl ScalarUDFImpl for Checked {
 }
 
 /// DataFusion shifts by the distance modulo the type's width, and drops the bits that leave.
-fn shift(args: &[ColumnarValue], operator: Operator) -> Result<ColumnarValue> {
-    let arrays = ColumnarValue::values_to_arrays(args)?;
+fn shift(arrays: &[ArrayRef], operator: Operator) -> Result<ArrayRef> {
     macro_rules! of_type {
         ($type:ty) => {
-            shift_each::<$type>(&arrays[0], &arrays[1], operator)?
+            shift_each::<$type>(&arrays[0], &arrays[1], operator)
         };
     }
-    let shifted = downcast_integer! {
+    downcast_integer! {
         arrays[0].data_type() => (of_type),
-        other => return internal_err!("{other} can't be shifted"),
-    };
-    if args
-        .iter()
-        .all(|arg| matches!(arg, ColumnarValue::Scalar(_)))
-    {
-        return Ok(ScalarValue::try_from_array(&shifted, 0)?.into());
+        other => internal_err!("{other} can't be shifted"),
     }
-    Ok(shifted.into())
 }
 
 fn shift_each<T>(values: &ArrayRef, distances: &ArrayRef, operator: Operator) -> Result<ArrayRef>

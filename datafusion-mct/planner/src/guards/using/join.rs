@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{
-    Column, JoinConstraint, JoinType, NullEquality, Result, TableReference, not_impl_err,
+    Column, DFSchema, JoinConstraint, JoinType, NullEquality, Result, TableReference, not_impl_err,
 };
 use datafusion::functions::expr_fn::coalesce;
 use datafusion::logical_expr::planner::{
@@ -19,11 +19,9 @@ use datafusion::logical_expr::{Expr, Join, LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::sqlparser::ast::{self, TableFactor};
 use itertools::Itertools;
 
-use super::{ANY_COLUMN, MARK, keyed, mention};
+use super::names::Mentions;
+use super::{MARK, keyed};
 use crate::guards::{has_node, rewrite_nodes};
-
-/// The table of a merged key is called `(a, b)`, which sorts before any bare name.
-const MERGED_TABLE: char = '(';
 
 pub(super) fn plan_marked(
     factor: TableFactor,
@@ -33,34 +31,51 @@ pub(super) fn plan_marked(
         TableFactor::NestedJoin {
             table_with_joins,
             alias: Some(alias),
-        } if alias.name.value == MARK => (table_with_joins, alias),
+        } if alias.name.value.starts_with(MARK) => (table_with_joins, alias),
         other => return Ok(RelationPlanning::Original(Box::new(other))),
     };
     let last = tables.joins.pop();
     let Some((join, (join_type, constraint))) =
         last.as_ref().and_then(|join| Some((join, keyed(join)?)))
     else {
-        return not_impl_err!("the alias {MARK}");
+        return not_impl_err!("the alias {}", mark.name);
     };
     let left = context.plan(TableFactor::NestedJoin {
         table_with_joins: tables,
         alias: None,
     })?;
     let right = context.plan(join.relation.clone())?;
-    let mentions = mark
-        .columns
-        .into_iter()
-        .map(|column| column.name.value)
-        .collect();
+    let sides = Sides {
+        left: &left,
+        right: &right,
+        join_type,
+        merged_table: &mark.name.value,
+        mentions: Mentions::from_columns(mark.columns),
+    };
 
     let mut keys = Vec::new();
     for name in key_names(constraint, &left, &right, context)? {
-        keys.push(Key::new(&name, &left, &right, join_type, &mentions)?);
+        let key = sides.key(&name)?;
+        if key.has_several_columns() && sides.mentions.has_bare(&name) {
+            check_not_outer(&name, context)?;
+        }
+        keys.push(key);
     }
     let plan = join_on(left, right, join_type, &keys)?;
     Ok(RelationPlanning::Planned(Box::new(PlannedRelation::new(
         plan, None,
     ))))
+}
+
+/// DataFusion would take a bare name with several columns for the outer query's.
+fn check_not_outer(name: &str, context: &mut dyn RelationPlannerContext) -> Result<()> {
+    let bare = ast::Expr::Identifier(ast::Ident::with_quote('"', name));
+    match context.sql_expr_to_logical_expr(bare, &DFSchema::empty())? {
+        Expr::OuterReferenceColumn(..) => not_impl_err!(
+            "a bare {name} in a subquery that joins on it, and also names it with its table. Name each with its table"
+        ),
+        _ => Ok(()),
+    }
 }
 
 fn key_names(
@@ -108,59 +123,60 @@ fn is_merged(column: &Column) -> bool {
     column
         .relation
         .as_ref()
-        .is_some_and(|table| table.table().starts_with(MERGED_TABLE))
+        .is_some_and(|table| table.table().starts_with(MARK))
 }
 
-impl Key {
-    fn new(
-        name: &str,
-        left: &LogicalPlan,
-        right: &LogicalPlan,
-        join_type: JoinType,
-        mentions: &HashSet<String>,
-    ) -> Result<Self> {
-        let of_side = |side: &LogicalPlan| {
-            let schemas = [&**side.schema()];
-            let bare = Column::new_unqualified(name);
-            let first = bare
-                .normalize_with_schemas_and_ambiguity_check(&[&schemas], &side.using_columns()?)?;
-            let all = side.schema().columns_with_unqualified_name(name);
-            Result::<_>::Ok(all.into_iter().find(is_merged).unwrap_or(first))
-        };
-        let left_key = of_side(left)?;
-        let right_key = of_side(right)?;
+/// The join, and what the query wants of it.
+struct Sides<'a> {
+    left: &'a LogicalPlan,
+    right: &'a LogicalPlan,
+    join_type: JoinType,
+    merged_table: &'a str,
+    mentions: Mentions,
+}
+
+impl Sides<'_> {
+    fn key(&self, name: &str) -> Result<Key> {
+        let left = key_of(self.left, name)?;
+        let right = key_of(self.right, name)?;
         let is_mentioned = |column: &Column| {
-            column.relation.as_ref().is_some_and(|table| {
-                [name, ANY_COLUMN]
-                    .iter()
-                    .any(|name| mentions.contains(&mention(table.table(), name)))
-            })
+            let table = column.relation.as_ref();
+            !is_merged(column) && table.is_some_and(|table| self.mentions.has(table.table(), name))
         };
-        let mut mentioned = merge_schema(&[left, right]).columns_with_unqualified_name(name);
+        let mut mentioned =
+            merge_schema(&[self.left, self.right]).columns_with_unqualified_name(name);
         mentioned.retain(is_mentioned);
 
-        let is_left_enough = matches!(join_type, JoinType::Inner | JoinType::Left)
-            && mentioned.iter().all(|column| *column == left_key);
+        let is_left_enough = matches!(self.join_type, JoinType::Inner | JoinType::Left)
+            && mentioned.iter().all(|column| *column == left)
+            && !self.mentions.has(self.merged_table, name);
         let merged = if is_left_enough {
-            left_key.clone()
+            left.clone()
         } else {
-            let tables = [&left_key, &right_key]
-                .map(|key| key.relation.as_ref().map_or("", TableReference::table));
-            let tables = tables
-                .iter()
-                .map(|table| table.trim_matches([MERGED_TABLE, ')']))
-                .join(", ");
-            Column::new(
-                Some(TableReference::bare(format!("{MERGED_TABLE}{tables})"))),
-                name,
-            )
+            Column::new(Some(TableReference::bare(self.merged_table)), name)
         };
-        Ok(Self {
-            left: left_key,
-            right: right_key,
+        Ok(Key {
+            left,
+            right,
             mentioned,
             merged,
         })
+    }
+}
+
+/// The column that a bare name means on one side, which may have such joins of its own.
+fn key_of(side: &LogicalPlan, name: &str) -> Result<Column> {
+    let schemas = [&**side.schema()];
+    let bare = Column::new_unqualified(name);
+    let first =
+        bare.normalize_with_schemas_and_ambiguity_check(&[&schemas], &side.using_columns()?)?;
+    let all = side.schema().columns_with_unqualified_name(name);
+    Ok(all.into_iter().find(is_merged).unwrap_or(first))
+}
+
+impl Key {
+    fn has_several_columns(&self) -> bool {
+        self.mentioned.iter().any(|column| *column != self.merged)
     }
 
     /// The merged column, as an expression of the join's.

@@ -6,20 +6,20 @@
 //! Each such join is marked in the syntax tree, and `join.rs` plans it.
 
 mod join;
+mod names;
 mod refusal;
 
-use std::collections::BTreeSet;
-use std::ops::ControlFlow;
+use std::collections::HashMap;
 
 use datafusion::common::{JoinType, Result};
 use datafusion::sql::sqlparser::ast::{
-    Expr, Ident, Join, JoinConstraint, JoinOperator, Query, Select, SelectItem,
-    SelectItemQualifiedWildcardKind, TableAlias, TableAliasColumnDef, TableFactor, TableWithJoins,
-    Visit, Visitor,
+    GroupByExpr, Ident, Join, JoinConstraint, JoinOperator, Query, Select, TableAlias, TableFactor,
+    TableWithJoins,
 };
 
+use self::names::{Mentions, qualify};
 use super::hooks::Hook;
-use super::syntax::selects_of;
+use super::syntax::{alias, normalized, parenthesize, selects_of};
 
 pub(super) const HOOKS: &[Hook] = &[
     Hook::SqlQuery(mark_joins),
@@ -31,15 +31,9 @@ pub(super) const HOOKS: &[Hook] = &[
     },
 ];
 
-/// The alias of a marked join. Its column list holds the qualified names that the query mentions.
-const MARK: &str = "mct#using";
-/// Stands for the column in `t.*`.
-const ANY_COLUMN: &str = "*";
-
-/// How a mention is written in that list. Letter case is left out, since too many do no harm.
-fn mention(table: &str, column: &str) -> String {
-    format!("{table}.{column}").to_lowercase()
-}
+/// A marked join's alias is this and a number. That is the table of its merged keys, and sorts
+/// before any bare name. The alias lists, as its columns, the names that the query mentions.
+const MARK: &str = "(join ";
 
 /// The type and keys of a join that we plan.
 fn keyed(join: &Join) -> Option<(JoinType, &JoinConstraint)> {
@@ -79,64 +73,65 @@ fn mark_joins(query: &mut Query) -> Result<()> {
     {
         return Ok(());
     }
-    let mut mentions = Mentions::default();
-    _ = Visit::visit(&*query, &mut mentions);
     let mut marker = Marker {
-        mentions: mentions.0,
-        unnamed: 0,
+        mentions: Mentions::of(query),
+        tables: HashMap::new(),
+        has_natural: false,
+        count: 0,
     };
     for select in selects_of(&mut query.body) {
-        select
-            .from
-            .iter_mut()
-            .for_each(|tables| marker.mark(tables));
+        marker.mark_select(select);
+    }
+    // Bare names have been qualified since they were counted.
+    let columns = Mentions::of(query).into_columns();
+    for select in selects_of(&mut query.body) {
+        for tables in &mut select.from {
+            each_mark(tables, &mut |mark| mark.columns = columns.clone());
+        }
     }
     Ok(())
 }
 
-/// Each `t.k` and `t.*` of a query and its subqueries.
-#[derive(Default)]
-struct Mentions(BTreeSet<String>);
-
-impl Visitor for Mentions {
-    type Break = ();
-
-    fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<()> {
-        if let Expr::CompoundIdentifier(names) = expr {
-            let pairs = names.windows(2);
-            self.0
-                .extend(pairs.map(|pair| mention(&pair[0].value, &pair[1].value)));
-        }
-        if let Expr::CompoundFieldAccess { root, .. } = expr
-            && let Expr::Identifier(table) = &**root
+fn each_mark(tables: &mut TableWithJoins, change: &mut impl FnMut(&mut TableAlias)) {
+    let joined = tables.joins.iter_mut().map(|join| &mut join.relation);
+    for factor in joined.chain([&mut tables.relation]) {
+        if let TableFactor::NestedJoin {
+            table_with_joins,
+            alias,
+        } = factor
         {
-            self.0.insert(mention(&table.value, ANY_COLUMN));
+            each_mark(table_with_joins, change);
+            alias
+                .iter_mut()
+                .filter(|alias| alias.name.value.starts_with(MARK))
+                .for_each(&mut *change);
         }
-        ControlFlow::Continue(())
-    }
-
-    fn pre_visit_select(&mut self, select: &Select) -> ControlFlow<()> {
-        for item in &select.projection {
-            if let SelectItem::QualifiedWildcard(
-                SelectItemQualifiedWildcardKind::ObjectName(name),
-                _,
-            ) = item
-                && let Some(table) = name.0.last().and_then(|part| part.as_ident())
-            {
-                self.0.insert(mention(&table.value, ANY_COLUMN));
-            }
-        }
-        ControlFlow::Continue(())
     }
 }
 
 struct Marker {
-    mentions: BTreeSet<String>,
-    /// How many subqueries have been given an alias.
-    unnamed: usize,
+    mentions: Mentions,
+    /// For each key that will have several columns, the table of its latest merged one.
+    tables: HashMap<String, Ident>,
+    /// The keys of such a join are not known until it is planned.
+    has_natural: bool,
+    /// How many aliases have been made.
+    count: usize,
 }
 
 impl Marker {
+    fn mark_select(&mut self, select: &mut Select) {
+        self.tables.clear();
+        self.has_natural = false;
+        select.from.iter_mut().for_each(|tables| self.mark(tables));
+        // DataFusion takes a name with several columns for an outer query's, and refuses it in a WHERE.
+        qualify(&mut select.selection, &self.tables);
+        // With groups, a bare key may stand for the left side's own.
+        if matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty()) {
+            qualify(&mut select.projection, &self.tables);
+        }
+    }
+
     /// Puts each such join in parentheses with all that is to its left, and gives that the mark.
     fn mark(&mut self, tables: &mut TableWithJoins) {
         if !has_keyed_join(tables) {
@@ -145,11 +140,33 @@ impl Marker {
         self.prepare(&mut tables.relation);
         for mut join in std::mem::take(&mut tables.joins) {
             self.prepare(&mut join.relation);
-            let is_keyed = keyed(&join).is_some();
+            let Some((_, keys)) = keyed(&join) else {
+                qualify(&mut join.join_operator, &self.tables);
+                tables.joins.push(join);
+                continue;
+            };
+            self.count += 1;
+            let mark = alias(&format!("{MARK}{})", self.count), Vec::new());
+            self.note_keys(keys, &mark.name);
             tables.joins.push(join);
-            if is_keyed {
-                let columns = self.mentions.iter().map(TableAliasColumnDef::from_name);
-                parenthesize(tables, Some(alias(MARK, columns.collect())));
+            parenthesize(
+                &mut tables.relation,
+                std::mem::take(&mut tables.joins),
+                mark,
+            );
+        }
+    }
+
+    fn note_keys(&mut self, keys: &JoinConstraint, table: &Ident) {
+        let (JoinConstraint::Using(names), false) = (keys, self.has_natural) else {
+            self.has_natural = true;
+            self.tables.clear();
+            return;
+        };
+        for name in names.iter().filter_map(|name| name.0.last()?.as_ident()) {
+            let name = normalized(name);
+            if self.mentions.may_qualify(&name) {
+                self.tables.insert(name, table.clone());
             }
         }
     }
@@ -157,40 +174,24 @@ impl Marker {
     fn prepare(&mut self, factor: &mut TableFactor) {
         match factor {
             TableFactor::NestedJoin {
-                table_with_joins, ..
-            } => self.mark(table_with_joins),
+                table_with_joins,
+                alias,
+            } => {
+                let outside = self.tables.clone();
+                self.mark(table_with_joins);
+                // The user's own alias hides the tables within.
+                if alias.is_some() {
+                    self.tables = outside;
+                }
+            }
             // Two keys can't both be without a table.
             TableFactor::Derived {
                 alias: name @ None, ..
             } => {
-                self.unnamed += 1;
-                *name = Some(alias(&format!("subquery{}", self.unnamed), Vec::new()));
+                self.count += 1;
+                *name = Some(alias(&format!("subquery{}", self.count), Vec::new()));
             }
             _ => {}
         }
     }
-}
-
-fn alias(name: &str, columns: Vec<TableAliasColumnDef>) -> TableAlias {
-    TableAlias {
-        explicit: true,
-        name: Ident::with_quote('"', name),
-        columns,
-        at: None,
-    }
-}
-
-fn parenthesize(tables: &mut TableWithJoins, alias: Option<TableAlias>) {
-    let stand_in = TableWithJoins {
-        relation: TableFactor::TableFunction {
-            expr: Expr::Identifier(Ident::new("")),
-            alias: None,
-        },
-        joins: Vec::new(),
-    };
-    let table_with_joins = Box::new(std::mem::replace(tables, stand_in));
-    tables.relation = TableFactor::NestedJoin {
-        table_with_joins,
-        alias,
-    };
 }

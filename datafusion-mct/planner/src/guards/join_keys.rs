@@ -1,12 +1,15 @@
-//! A join has one rule for NULL in all its keys. DataFusion pools the keys of `=` and of IS NOT
-//! DISTINCT FROM under one of them, when it reorders inner joins and when it adds a key to a join.
+//! DataFusion pools the keys of inner joins, and builds the joins anew.
+//!
+//! A join has one rule for NULL in all its keys, so those of `=` and of IS NOT DISTINCT FROM end up
+//! under the same one. And a key that reads two tables is lost if it fits no join in the new order.
 
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{JoinType, NullEquality};
-use datafusion::logical_expr::{Join, LogicalPlan, Projection};
+use datafusion::logical_expr::{Expr, Join, LogicalPlan, Projection};
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
+use itertools::Itertools;
 
 use super::hooks::{AroundOptimizer, Hook, Rewritten};
 use super::{has_node, rewrite_nodes};
@@ -41,19 +44,34 @@ fn add_no_key(
     stock.rewrite(node, config)
 }
 
-/// The rule doesn't look through a projection, so each null-safe join gets one on every side.
+/// Whether the node is an inner join whose keys must stay out of the pool.
+fn has_own_keys(node: &LogicalPlan) -> bool {
+    let LogicalPlan::Join(join) = node else {
+        return false;
+    };
+    let may_span_tables = |key: &Expr| {
+        let columns = key.column_refs();
+        let table = columns
+            .iter()
+            .map(|column| &column.relation)
+            .all_equal_value();
+        columns.len() > 1 && !matches!(table, Ok(Some(_)))
+    };
+    let mut keys = join.on.iter().flat_map(|(left, right)| [left, right]);
+    join.join_type == JoinType::Inner
+        && (null_safe_join(node).is_some() || keys.any(may_span_tables))
+}
+
+/// The rule doesn't look through a projection, so each such join gets one on every side.
 /// A later rule removes them.
 fn reorder_the_others(
     stock: &dyn OptimizerRule,
     mut plan: LogicalPlan,
     config: &dyn OptimizerConfig,
 ) -> Rewritten {
-    let is_pooled = |node: &LogicalPlan| {
-        null_safe_join(node).is_some_and(|join| join.join_type == JoinType::Inner)
-    };
-    if has_node(&plan, |node| Ok(is_pooled(node)))? {
+    if has_node(&plan, |node| Ok(has_own_keys(node)))? {
         plan = rewrite_nodes(plan, |node| {
-            if !is_pooled(&node) {
+            if !has_own_keys(&node) {
                 return Ok(Transformed::no(node));
             }
             fenced(node.map_children(fenced)?.data)
