@@ -5,9 +5,11 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, PrimitiveArray, make_array};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, PrimitiveArray};
 use datafusion::arrow::datatypes::{ArrowPrimitiveType, DataType, Float32Type, Float64Type};
 use datafusion::common::Result;
+
+use crate::nested::{has_scalar, map_scalars};
 
 /// The name of the SQL function that applies [`comparable`].
 pub const COMPARABLE: &str = "mct_comparable";
@@ -31,33 +33,22 @@ impl Float for f64 {
     }
 }
 
+fn is_float(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Float32 | DataType::Float64)
+}
+
 /// Whether a type holds floats, at any depth.
 pub fn has_floats(data_type: &DataType) -> bool {
-    match data_type {
-        DataType::Float32 | DataType::Float64 => true,
-        DataType::List(item)
-        | DataType::LargeList(item)
-        | DataType::FixedSizeList(item, _)
-        | DataType::Map(item, _) => has_floats(item.data_type()),
-        DataType::Struct(fields) => fields.iter().any(|field| has_floats(field.data_type())),
-        _ => false,
-    }
+    has_scalar(data_type, is_float)
 }
 
 /// The same values, with one NaN and one zero at every depth.
 pub fn comparable(values: &ArrayRef) -> Result<ArrayRef> {
-    Ok(match values.data_type() {
-        DataType::Float32 => of_primitive(values.as_primitive::<Float32Type>()),
-        DataType::Float64 => of_primitive(values.as_primitive::<Float64Type>()),
-        nested if has_floats(nested) => {
-            let data = values.to_data();
-            let mut children = Vec::new();
-            for child in data.child_data() {
-                children.push(comparable(&make_array(child.clone()))?.to_data());
-            }
-            make_array(data.into_builder().child_data(children).build()?)
-        }
-        _ => Arc::clone(values),
+    map_scalars(values, is_float, |floats| {
+        Ok(match floats.data_type() {
+            DataType::Float32 => of_primitive(floats.as_primitive::<Float32Type>()),
+            _ => of_primitive(floats.as_primitive::<Float64Type>()),
+        })
     })
 }
 

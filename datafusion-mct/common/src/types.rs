@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::name::quote_identifier;
 use crate::error::{Result, bail};
+use crate::zone::INSTANT_ZONE;
 
 /// How deeply ARRAY, MAP and STRUCT may nest in a column's type.
 pub const MAX_TYPE_DEPTH: usize = 24;
@@ -45,6 +46,8 @@ pub enum ColumnType {
     Timestamp,
     /// To the nanosecond, from 1677 to 2262.
     TimestampNanos,
+    /// An instant, to the microsecond.
+    TimestampTz,
     Array(Box<ColumnType>),
     Map(Box<ColumnType>, Box<ColumnType>),
     Struct(Vec<Column>),
@@ -63,6 +66,13 @@ pub struct Column {
     pub comment: Option<String>,
 }
 
+/// What Arrow's timestamps with a zone become.
+#[derive(Clone, Copy, PartialEq)]
+enum ZonedTimes {
+    AsInstants,
+    AsUtc,
+}
+
 impl Column {
     /// A column as Hive has it, with its name in lower case.
     pub fn new(name: &str, kind: ColumnType) -> Self {
@@ -75,7 +85,17 @@ impl Column {
 
     /// The column of Hive's that holds every value of this field.
     pub fn from_arrow(field: &Field) -> Result<Self> {
-        let kind = ColumnType::from_arrow(field.data_type());
+        Self::nearest(field, ZonedTimes::AsInstants)
+    }
+
+    /// The column that is inferred from a file's field. A zoned time there is a TIMESTAMP in UTC,
+    /// since Hive and Spark mark their plain timestamps so.
+    pub fn inferred(field: &Field) -> Result<Self> {
+        Self::nearest(field, ZonedTimes::AsUtc)
+    }
+
+    fn nearest(field: &Field, zoned: ZonedTimes) -> Result<Self> {
+        let kind = ColumnType::nearest(field.data_type(), zoned);
         Ok(Self::new(
             field.name(),
             kind.map_err(|e| e.about(format!("column {}", field.name())))?,
@@ -132,6 +152,9 @@ impl ColumnType {
             Self::Datetime => DataType::Timestamp(TimeUnit::Millisecond, None),
             Self::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, None),
             Self::TimestampNanos => DataType::Timestamp(TimeUnit::Nanosecond, None),
+            Self::TimestampTz => {
+                DataType::Timestamp(TimeUnit::Microsecond, Some(INSTANT_ZONE.into()))
+            }
             Self::Array(item) => DataType::new_list(item.nested_arrow(), true),
             Self::Map(key, value) => DataType::Map(
                 Self::map_entries(key.nested_arrow(), value.nested_arrow()),
@@ -161,8 +184,12 @@ impl ColumnType {
 
     /// The narrowest type that holds every value of an Arrow type.
     pub fn from_arrow(data_type: &DataType) -> Result<Self> {
+        Self::nearest(data_type, ZonedTimes::AsInstants)
+    }
+
+    fn nearest(data_type: &DataType, zoned: ZonedTimes) -> Result<Self> {
         use DataType as A;
-        let nested = |field: &Field| Self::from_arrow(field.data_type()).map(Box::new);
+        let nested = |field: &Field| Self::nearest(field.data_type(), zoned).map(Box::new);
         Ok(match data_type {
             A::Boolean => Self::Boolean,
             A::Int8 => Self::Tinyint,
@@ -187,9 +214,10 @@ impl ColumnType {
             }
             A::Binary | A::LargeBinary | A::BinaryView | A::FixedSizeBinary(_) => Self::Binary,
             A::Date32 | A::Date64 => Self::Date,
+            A::Timestamp(_, Some(_)) if zoned == ZonedTimes::AsInstants => Self::TimestampTz,
             A::Timestamp(TimeUnit::Nanosecond, _) => Self::TimestampNanos,
             A::Timestamp(..) => Self::Timestamp,
-            A::Dictionary(_, values) => Self::from_arrow(values)?,
+            A::Dictionary(_, values) => Self::nearest(values, zoned)?,
             A::List(item) | A::LargeList(item) | A::FixedSizeList(item, _) => {
                 Self::Array(nested(item)?)
             }
@@ -202,7 +230,7 @@ impl ColumnType {
             A::Struct(fields) => Self::Struct(
                 fields
                     .iter()
-                    .map(|field| Column::from_arrow(field))
+                    .map(|field| Column::nearest(field, zoned))
                     .try_collect()?,
             ),
             other => bail!(Invalid, "a table can't hold the type {other}"),
@@ -211,7 +239,8 @@ impl ColumnType {
 
     /// The type whose [`Self::arrow`] is this one. It is one of Hive's where there is one.
     pub fn exactly(data_type: &DataType) -> Self {
-        match Self::from_arrow(data_type) {
+        // An application's zoned times stay Arrow's, which is how its cache has them.
+        match Self::nearest(data_type, ZonedTimes::AsUtc) {
             Ok(hive) if hive.arrow() == *data_type => hive,
             _ => Self::Arrow(data_type.clone()),
         }
@@ -275,6 +304,7 @@ impl fmt::Display for ColumnType {
             Self::Datetime => "datetime",
             Self::Timestamp => "timestamp",
             Self::TimestampNanos => "timestamp(9)",
+            Self::TimestampTz => "timestamp with time zone",
             Self::Arrow(data_type) => return write!(f, "{data_type}"),
             Self::Decimal(precision, scale) => return write!(f, "decimal({precision},{scale})"),
             Self::Varchar(length) => return write!(f, "varchar({length})"),

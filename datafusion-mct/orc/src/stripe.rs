@@ -6,7 +6,7 @@ use std::ops::Range;
 use bytes::Bytes;
 use mct_common::error::Result;
 use mct_format_core::Fetched;
-use mct_format_core::value::calendar::Zone;
+use mct_format_core::value::calendar::{Zone, writer_zone};
 use orc_rust::proto::stream::Kind as StreamKind;
 use orc_rust::proto::{StripeFooter, StripeInformation};
 
@@ -116,6 +116,6 @@ impl<'a> Stripe<'a> {
 
     /// The zone that its timestamps were written in.
     pub fn zone(&self) -> Result<Zone> {
-        Zone::parse(self.footer.writer_timezone(), self.tail.zone_rules())
+        writer_zone(self.footer.writer_timezone(), self.tail.zone_rules())
     }
 }

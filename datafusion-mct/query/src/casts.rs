@@ -73,7 +73,7 @@ fn empty_list_of(item: &DataType) -> Expr {
     }
 }
 
-fn call(name: &str, arguments: [Expr; 2]) -> Expr {
+pub(super) fn call(name: &str, arguments: [Expr; 2]) -> Expr {
     let args = arguments
         .map(|argument| FunctionArg::Unnamed(FunctionArgExpr::Expr(argument)))
         .into();

@@ -22,6 +22,7 @@ mod source;
 mod timestamps;
 mod tokens;
 mod values;
+mod zones;
 
 use std::collections::HashSet;
 use std::ops::ControlFlow;
@@ -199,6 +200,7 @@ async fn prepare(
     values::keep_digits(&mut tree, values::DIGITS_OF_ANY_DOUBLE);
     values::select_subqueries(&mut tree);
     select_list::Namer::new(&mut corrections.clashes, keeps_field_paths).name_items(&mut tree);
+    zones::rewrite(&mut tree);
     _ = visit_expressions_mut(&mut tree, |expr| {
         corrections.lower_names(expr);
         any_of_list::rewrite_as_in(expr);

@@ -122,6 +122,7 @@ fn type_literal(cell: &mut ast::Expr, target: &DataType) {
         DataType::Float32 | DataType::Float64 => Sql::Double(ExactNumberInfo::None),
         DataType::Utf8View => Sql::Text,
         DataType::Date32 => Sql::Date,
+        DataType::Timestamp(_, Some(_)) => Sql::Timestamp(None, TimezoneInfo::Tz),
         DataType::Timestamp(unit, None) => Sql::Timestamp(
             Some(ticks_per_second(unit).ilog10().into()),
             TimezoneInfo::None,

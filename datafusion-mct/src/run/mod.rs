@@ -19,6 +19,7 @@ mod set;
 mod show;
 mod show_create;
 mod table_format;
+mod time_zone;
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -3,7 +3,7 @@
 const PREFIXES: [&str; 6] = ["odps.", "hive.", "mapred.", "mapreduce.", "tez.", "spark."];
 
 /// Other engines' settings that change results, with the values under which they don't.
-const CHANGE_RESULTS: [(&str, &[&str]); 37] = [
+const CHANGE_RESULTS: [(&str, &[&str]); 36] = [
     (
         "hive.exec.default.partition.name",
         &["__hive_default_partition__"],
@@ -22,7 +22,6 @@ const CHANGE_RESULTS: [(&str, &[&str]); 37] = [
         "mapreduce.input.fileinputformat.input.dir.recursive",
         &["true"],
     ),
-    ("odps.sql.timezone", &["utc", "etc/utc", "etc/gmt"]),
     ("odps.sql.text.option.bad.row.skipping", &["rigid"]),
     ("hive.exec.orc.skip.corrupt.data", &["false"]),
     ("hive.parquet.date.proleptic.gregorian.default", &["true"]),

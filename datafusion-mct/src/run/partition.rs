@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::Array;
 use datafusion::common::{DFSchema, ScalarValue};
 use mct_common::error::{Error, ErrorKind, Result, bail};
-use mct_common::types::Column;
+use mct_common::types::{Column, ColumnType};
 use mct_formats::{ColumnBuilder, Spelling};
 use mct_hive::command::{PartitionSpec, PartitionValue};
 use mct_manifest::layout::DEFAULT_PARTITION;
@@ -48,6 +48,11 @@ impl Runner {
                         .without_position();
                     error.advise("It must be a constant, and text goes in quotes")
                 })?,
+            };
+            let is_instant = dataset.layout.keys[index].kind == ColumnType::TimestampTz;
+            let text = match text {
+                Some(time) if is_instant && time != DEFAULT_PARTITION => Some(self.in_utc(&time)?),
+                other => other,
             };
             values.push(FixedKey {
                 key: index,

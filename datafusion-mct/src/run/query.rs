@@ -10,9 +10,11 @@ use itertools::Itertools;
 use mct_common::error::{Error, ErrorKind, Result, bail};
 use mct_common::name::TableName;
 use mct_common::statement::ReadOnly;
+use mct_planner::guards::shown_in_session_zone;
 use mct_planner::on_large_stack;
 use mct_query::{Decision, MissingTable, Parsed, Planned, Purpose, missing_table};
 
+use super::time_zone::names_time_zone;
 use super::{Output, Runner};
 use crate::catalog::plan_query;
 use crate::rows::Rows;
@@ -70,6 +72,11 @@ impl Runner {
                     "{STACK_SETTING} is the size of the threads' stacks, which only the application can set"
                 )
             }
+            LogicalPlan::Statement(Statement::SetVariable(set))
+                if names_time_zone(&set.variable) =>
+            {
+                self.set_time_zone(&set.value).await
+            }
             LogicalPlan::Statement(Statement::Deallocate(deallocate)) => {
                 self.prepared.lock().remove(&deallocate.name);
                 self.run_in_session(planned.plan).await
@@ -77,7 +84,10 @@ impl Runner {
             LogicalPlan::Ddl(_) | LogicalPlan::Statement(_) => {
                 self.run_in_session(planned.plan).await
             }
-            _ => Ok(Output::Rows(Box::new(planned.into_frame()))),
+            _ => {
+                planned.plan = shown_in_session_zone(planned.plan, planned.state.config_options())?;
+                Ok(Output::Rows(Box::new(planned.into_frame())))
+            }
         }
     }
 

@@ -9,6 +9,7 @@ use mct_common::settings::Settings;
 use mct_query::tokenize;
 
 use super::other_engines::{is_of_other_engine, would_change_results};
+use super::time_zone::{TIME_ZONE, names_time_zone};
 use super::{Output, Runner};
 use crate::rows::Rows;
 
@@ -44,7 +45,11 @@ impl Runner {
             .get(variable_in(key).unwrap_or(key))
             .cloned();
         if value.is_none() {
-            let lower = key.to_lowercase();
+            let lower = if names_time_zone(key) {
+                TIME_ZONE.into()
+            } else {
+                key.to_lowercase()
+            };
             let mut entries = state.config_options().entries().into_iter();
             value = entries
                 .find(|entry| entry.key == lower)
@@ -68,6 +73,9 @@ impl Runner {
         value: String,
         text: &str,
     ) -> Result<Output> {
+        if names_time_zone(&key) {
+            return self.set_time_zone(unquoted(&value)).await;
+        }
         let variable = variable_in(&key);
         if variable.is_none()
             && self.apply_setting(&key.to_lowercase(), unquoted(&value))? == Owner::DataFusion

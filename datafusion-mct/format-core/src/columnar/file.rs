@@ -76,7 +76,7 @@ impl ColumnarFile {
         let columns = self
             .fields()
             .iter()
-            .map(|field| Column::from_arrow(field))
+            .map(|field| Column::inferred(field))
             .try_collect()?;
         Ok(Guess::of_type(ColumnType::Struct(columns)))
     }

@@ -31,10 +31,11 @@ impl From<Box<BadValue>> for Error {
             value.kind
         );
         match value.kind {
-            T::Date | T::Datetime | T::Timestamp | T::TimestampNanos => error.advise(format!(
-                "'{}' gives other spellings, such as 'dd/MM/yyyy HH:mm:ss' or 'millis'",
-                keys::TIME_FORMATS
-            )),
+            T::Date | T::Datetime | T::Timestamp | T::TimestampNanos | T::TimestampTz => error
+                .advise(format!(
+                    "'{}' gives other spellings, such as 'dd/MM/yyyy HH:mm:ss' or 'millis'",
+                    keys::TIME_FORMATS
+                )),
             _ => error,
         }
     }

@@ -2,6 +2,7 @@
 
 use chrono::format::{Parsed, StrftimeItems};
 use chrono::{NaiveDate, NaiveDateTime, NaiveTime};
+use mct_common::zone::offset_seconds;
 
 use super::parse::integer;
 
@@ -69,21 +70,6 @@ fn year_first(text: &[u8]) -> Option<i128> {
         zone => offset_seconds(zone)?,
     };
     Some(nanos(date.and_time(time), offset))
-}
-
-/// Reads `+08:00`, `-0530` or `+8`.
-pub fn offset_seconds(text: &[u8]) -> Option<i64> {
-    let mut text = Cursor { rest: text };
-    let sign = if text.one_of(b"+-")? == b'-' { -1 } else { 1 };
-    let hours = text.number(1, 2)?;
-    text.one_of(b":");
-    let minutes = if text.rest.is_empty() {
-        0
-    } else {
-        text.number(2, 2)?
-    };
-    let is_valid = text.rest.is_empty() && hours < 24 && minutes < 60;
-    is_valid.then_some(sign * i64::from(hours * 3600 + minutes * 60))
 }
 
 /// Takes the parts of a date or a time off the start of a text.

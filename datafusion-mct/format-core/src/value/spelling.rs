@@ -58,7 +58,7 @@ impl<'a> Spelling<'a> {
         let is_for_arrow = rules.is_some_and(|rules| rules.follows_arrow);
         let method = match array.data_type() {
             DataType::Duration(_) if is_for_arrow => Method::Counts(counts()?),
-            DataType::Timestamp(unit, Some(_)) if is_for_arrow => {
+            DataType::Timestamp(unit, Some(_)) if rules.is_some() => {
                 Method::Instants(counts()?, *unit)
             }
             DataType::Dictionary(..) if !array.as_any_dictionary().values().is_empty() => {

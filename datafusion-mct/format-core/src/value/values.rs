@@ -55,7 +55,8 @@ impl Values {
             | T::Date
             | T::Datetime
             | T::Timestamp
-            | T::TimestampNanos => Self::Integers(Vec::new()),
+            | T::TimestampNanos
+            | T::TimestampTz => Self::Integers(Vec::new()),
             T::Float => Self::Floats(Vec::new()),
             T::Double => Self::Doubles(Vec::new()),
             T::Decimal(..) => Self::Decimals(Vec::new()),
@@ -255,7 +256,7 @@ fn integer_value(text: &[u8], kind: &ColumnType, rules: &ValueRules) -> Option<i
             i32::try_from(midnight / NANOS_PER_DAY).ok()?.into()
         }
         T::Datetime => instant()?.div_euclid(NANOS_PER_MILLI).try_into().ok()?,
-        T::Timestamp => instant()?.div_euclid(NANOS_PER_MICRO).try_into().ok()?,
+        T::Timestamp | T::TimestampTz => instant()?.div_euclid(NANOS_PER_MICRO).try_into().ok()?,
         _ => instant()?.try_into().ok()?,
     })
 }

@@ -62,7 +62,10 @@ impl WriterTimes {
                 return Ok(Shift::None);
             }
             let zone = footer_value(file, "org.apache.spark.timeZone").unwrap_or("UTC");
-            Ok(Shift::Calendar(Zone::parse(zone, ZoneRules::Standard)?))
+            Ok(Shift::Calendar(calendar::writer_zone(
+                zone,
+                ZoneRules::Standard,
+            )?))
         };
         let int96 = match hive_int96_zone(file)? {
             Some(zone) if zone != Zone::UTC => Shift::Zone {
@@ -122,7 +125,7 @@ fn hive_int96_zone(file: &FileMetaData) -> Result<Option<Zone>> {
     if !leaves.any(|leaf| leaf.physical_type() == PhysicalType::INT96) {
         return Ok(None);
     }
-    Zone::parse(name, ZoneRules::Standard).map(Some)
+    calendar::writer_zone(name, ZoneRules::Standard).map(Some)
 }
 
 impl Shift {
@@ -130,7 +133,7 @@ impl Shift {
     fn undo(self, stored: i64) -> i64 {
         match self {
             Self::None => stored,
-            Self::Calendar(zone) => zone.proleptic_instant(stored),
+            Self::Calendar(zone) => calendar::proleptic_instant(zone, stored),
             Self::Zone {
                 zone,
                 hybrid_calendar,

@@ -187,13 +187,20 @@ impl Parser<'_> {
     }
 
     /// Hive takes all the text after `=` as the value.
-    fn set(self) -> Command {
+    fn set(mut self) -> Command {
+        if self.take_any(&["TIME ZONE", "TIMEZONE TO"]) {
+            _ = self.take("TO") || self.take_symbol('=');
+            return Command::Set {
+                key: "timezone".into(),
+                value: Some(self.lexer.text[self.lexer.at..].trim().into()),
+            };
+        }
         let rest = &self.lexer.text[self.lexer.at..];
         let (key, value) = rest.split_once('=').map_or((rest, None), |(key, value)| {
             (key, Some(value.trim().to_owned()))
         });
         let key = key.trim();
-        // DataFusion has forms with no `=`, such as SET TIME ZONE.
+        // DataFusion has forms with no `=`, such as SET a TO b.
         if key.is_empty() || key.contains(char::is_whitespace) {
             Command::Other
         } else {

@@ -81,6 +81,10 @@ impl Parser<'_> {
             "DATE" => T::Date,
             "DATETIME" => T::Datetime,
             "TIMESTAMP" | "TIMESTAMP_NTZ" => self.timestamp()?,
+            "TIMESTAMPTZ" | "TIMESTAMP_LTZ" => {
+                let digits = self.argument("a precision", 0..=9)?;
+                self.zoned_timestamp(digits)?
+            }
             "ARRAY" => {
                 self.angled(|parser| Ok(T::Array(Box::new(parser.column_type(depth + 1)?))))?
             }
@@ -129,9 +133,8 @@ impl Parser<'_> {
     /// What follows TIMESTAMP. Its digits after the second choose milli-, micro- or nanoseconds.
     fn timestamp(&mut self) -> Result<ColumnType> {
         let digits = self.argument("a precision", 0..=9)?;
-        if self.lexer.peek().is("WITH") {
-            return self
-                .unsupported("a timestamp with a time zone (TIMESTAMP reads such files as UTC)");
+        if self.take_any(&["WITH TIME ZONE", "WITH LOCAL TIME ZONE"]) {
+            return self.zoned_timestamp(digits);
         }
         self.take("WITHOUT TIME ZONE");
         Ok(match digits {
@@ -139,6 +142,13 @@ impl Parser<'_> {
             None | Some(4..=6) => ColumnType::Timestamp,
             Some(7..) => ColumnType::TimestampNanos,
         })
+    }
+
+    fn zoned_timestamp(&mut self, digits: Option<u32>) -> Result<ColumnType> {
+        match digits {
+            Some(7..) => self.unsupported("a timestamp with both a time zone and nanoseconds"),
+            _ => Ok(ColumnType::TimestampTz),
+        }
     }
 
     /// A number in parentheses, if one is there.

@@ -6,12 +6,14 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema, Result, internal_err};
+use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, ScalarFunctionArgs,
     ScalarUDF, ScalarUDFImpl, Signature, Volatility, cast, lit, try_cast,
 };
+use mct_common::zone::INSTANT_ZONE;
 
 use super::hooks::{Hook, Rewritten};
 use super::time_operands::{is_coarse_timestamp, share_unit_with_date};
@@ -22,25 +24,76 @@ pub(super) const HOOKS: &[Hook] = &[
         name: "mct_far_times",
         rewrite: |plan, _| rewrite_nodes(plan, keep_unit),
     },
-    Hook::Functions(|| vec![function()]),
+    Hook::Functions(|| vec![function(false), function(true)]),
 ];
 
 /// `mct_timestamp(value, is_lenient)` is a CAST, or a TRY_CAST, to TIMESTAMP.
 /// The unit depends on the value's type, which the syntax tree doesn't show.
 pub const TO_TIMESTAMP: &str = "mct_timestamp";
 
+/// The same, to TIMESTAMP WITH TIME ZONE.
+pub const TO_INSTANT: &str = "mct_timestamptz";
+
 pub(super) const MICROS: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
 
-fn function() -> Arc<ScalarUDF> {
-    Arc::new(ToTimestamp(Signature::any(2, Volatility::Immutable)).into())
+fn function(is_zoned: bool) -> Arc<ScalarUDF> {
+    Arc::new(ScalarUDF::from(ToTimestamp {
+        signature: Signature::any(2, Volatility::Immutable),
+        is_zoned,
+    }))
+}
+
+/// The cast that a call of one of those functions stands for.
+pub(super) fn as_cast(call: &ScalarFunction, schema: &DFSchema) -> Option<Expr> {
+    let function = call.func.inner().downcast_ref::<ToTimestamp>()?;
+    let source = call.args.first()?.get_type(schema).ok()?;
+    Some(function.cast(call.args.clone(), &source))
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct ToTimestamp(Signature);
+struct ToTimestamp {
+    signature: Signature,
+    is_zoned: bool,
+}
+
+impl ToTimestamp {
+    fn in_unit(&self, unit: TimeUnit) -> DataType {
+        DataType::Timestamp(unit, self.is_zoned.then(|| INSTANT_ZONE.into()))
+    }
+
+    fn target(&self, source: &DataType) -> DataType {
+        let has_nanos = matches!(source, DataType::Timestamp(TimeUnit::Nanosecond, _));
+        // DataFusion's own CAST takes any number but a BIGINT as nanoseconds.
+        let counts_nanos = source.is_numeric() && *source != DataType::Int64;
+        self.in_unit(if has_nanos || counts_nanos {
+            TimeUnit::Nanosecond
+        } else {
+            TimeUnit::Microsecond
+        })
+    }
+
+    fn cast(&self, mut args: Vec<Expr>, source: &DataType) -> Expr {
+        let convert = if args.pop() == Some(lit(true)) {
+            try_cast
+        } else {
+            cast
+        };
+        let mut value = args.swap_remove(0);
+        // As in DataFusion's own CAST, a BIGINT counts seconds.
+        if *source == DataType::Int64 {
+            value = convert(value, self.in_unit(TimeUnit::Second));
+        }
+        convert(value, self.target(source))
+    }
+}
 
 impl ScalarUDFImpl for ToTimestamp {
     fn name(&self) -> &str {
-        TO_TIMESTAMP
+        if self.is_zoned {
+            TO_INSTANT
+        } else {
+            TO_TIMESTAMP
+        }
     }
 
     /// A CAST is named after what it casts.
@@ -52,44 +105,20 @@ impl ScalarUDFImpl for ToTimestamp {
     }
 
     fn signature(&self) -> &Signature {
-        &self.0
+        &self.signature
     }
 
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {
-        let has_nanos = matches!(types[0], DataType::Timestamp(TimeUnit::Nanosecond, _));
-        // DataFusion's own CAST takes any number but a BIGINT as nanoseconds.
-        let counts_nanos = types[0].is_numeric() && types[0] != DataType::Int64;
-        Ok(if has_nanos || counts_nanos {
-            DataType::Timestamp(TimeUnit::Nanosecond, None)
-        } else {
-            MICROS
-        })
+        Ok(self.target(&types[0]))
     }
 
     fn invoke_with_args(&self, _: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        internal_err!("{TO_TIMESTAMP} should have become a cast")
+        internal_err!("{} should have become a cast", self.name())
     }
 
-    fn simplify(
-        &self,
-        mut args: Vec<Expr>,
-        context: &SimplifyContext,
-    ) -> Result<ExprSimplifyResult> {
-        let convert = if args.pop() == Some(lit(true)) {
-            try_cast
-        } else {
-            cast
-        };
-        let mut value = args.swap_remove(0);
-        let source = context.get_data_type(&value)?;
-        // As in DataFusion's own CAST, a BIGINT counts seconds.
-        if source == DataType::Int64 {
-            value = convert(value, DataType::Timestamp(TimeUnit::Second, None));
-        }
-        Ok(ExprSimplifyResult::Simplified(convert(
-            value,
-            self.return_type(&[source])?,
-        )))
+    fn simplify(&self, args: Vec<Expr>, context: &SimplifyContext) -> Result<ExprSimplifyResult> {
+        let source = context.get_data_type(&args[0])?;
+        Ok(ExprSimplifyResult::Simplified(self.cast(args, &source)))
     }
 }
 

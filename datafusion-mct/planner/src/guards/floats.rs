@@ -75,7 +75,7 @@ fn sort_keys(keys: &mut [Sort]) -> impl Iterator<Item = &mut Expr> {
 }
 
 /// The parts of an expression that it compares, with each other or from row to row.
-fn compared(expr: &mut Expr) -> Vec<&mut Expr> {
+pub(super) fn compared(expr: &mut Expr) -> Vec<&mut Expr> {
     let mut parts = Vec::new();
     match expr {
         Expr::ScalarFunction(call) => {
@@ -198,28 +198,48 @@ fn rewrite_node(mut node: LogicalPlan) -> Rewritten {
     } else {
         |_| true
     };
-    match &mut node {
+    rewrite_keys(&mut node, |key| make_comparable(key, &schema))?;
+    if let LogicalPlan::Aggregate(aggregate) = &mut node {
+        rewrite_column_keys(aggregate)?;
+        rewrite_computed_keys(aggregate, &schema)?;
+    }
+    let rewritten = rewrite_exprs(node, |expr| rewrite_operands(expr, &schema, wanted))?;
+    Ok(Transformed::yes(rewritten.data))
+}
+
+/// Rewrites the keys of a sort or a join, by a function that returns whether it changed one.
+pub(super) fn rewrite_keys(
+    node: &mut LogicalPlan,
+    rewrite: impl Fn(&mut Expr) -> Result<bool>,
+) -> Result<()> {
+    match node {
         LogicalPlan::Sort(sort) => {
             for key in sort_keys(&mut sort.expr) {
-                make_comparable(key, &schema)?;
+                rewrite(key)?;
             }
         }
         LogicalPlan::Join(join) => {
             for key in join.on.iter_mut().flat_map(|(left, right)| [left, right]) {
                 // DataFusion finds a computed key by its name, which leaves out the casts in it.
-                if make_comparable(key, &schema)? {
+                if rewrite(key)? {
                     *key = key.clone().unalias().alias(key.to_string());
                 }
             }
         }
-        LogicalPlan::Aggregate(aggregate) => {
-            rewrite_column_keys(aggregate)?;
-            rewrite_computed_keys(aggregate, &schema)?;
-        }
         _ => {}
     }
-    let rewritten = rewrite_exprs(node, |expr| rewrite_operands(expr, &schema, wanted))?;
-    Ok(Transformed::yes(rewritten.data))
+    Ok(())
+}
+
+/// The keys of an aggregate, once for each grouping set that has them.
+pub(super) fn group_keys(groups: &mut [Expr]) -> impl Iterator<Item = &mut Expr> {
+    groups.iter_mut().flat_map(|key| match key {
+        Expr::GroupingSet(GroupingSet::Rollup(keys) | GroupingSet::Cube(keys)) => {
+            keys.iter_mut().collect()
+        }
+        Expr::GroupingSet(GroupingSet::GroupingSets(sets)) => sets.iter_mut().flatten().collect(),
+        other => vec![other],
+    })
 }
 
 /// Whether a node's filters are used to skip files.
@@ -265,14 +285,7 @@ fn rewrite_column_keys(aggregate: &mut Aggregate) -> Result<()> {
 
 /// Any other key is made comparable where it stands, under an alias that keeps its name.
 fn rewrite_computed_keys(aggregate: &mut Aggregate, schema: &DFSchema) -> Result<()> {
-    let keys = aggregate.group_expr.iter_mut().flat_map(|key| match key {
-        Expr::GroupingSet(GroupingSet::Rollup(keys) | GroupingSet::Cube(keys)) => {
-            keys.iter_mut().collect()
-        }
-        Expr::GroupingSet(GroupingSet::GroupingSets(sets)) => sets.iter_mut().flatten().collect(),
-        other => vec![other],
-    });
-    for key in keys {
+    for key in group_keys(&mut aggregate.group_expr) {
         if matches!(key, Expr::Column(_)) || !is_float(key, schema) {
             continue;
         }

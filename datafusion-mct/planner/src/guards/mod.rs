@@ -12,6 +12,7 @@ mod cast_comparisons;
 mod casts;
 mod constants;
 mod conversion;
+mod date_arithmetic;
 mod decimal_operands;
 mod distinct_aggregates;
 mod distinct_from;
@@ -24,6 +25,8 @@ mod functions;
 mod grouped_correlation;
 mod hidden_values;
 pub(crate) mod hooks;
+mod intervals;
+mod kernel;
 mod limited_distinct;
 mod limits;
 mod list_membership;
@@ -56,11 +59,13 @@ mod syntax;
 mod time_choices;
 mod time_functions;
 mod time_operands;
+mod time_units;
 mod unnested_keys;
 mod using;
 mod volatile;
 mod window_encoding;
 mod window_limits;
+mod zones;
 
 use std::sync::Arc;
 
@@ -73,11 +78,12 @@ use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{AggregateUDF, Expr, LogicalPlan, WindowFunctionDefinition};
 pub use decimal_operands::Decimal;
-pub use far_times::TO_TIMESTAMP;
+pub use far_times::{TO_INSTANT, TO_TIMESTAMP};
 pub use functions::add_functions;
 pub(crate) use functions::add_own_functions;
 use hooks::{ExprStage, Hook, Rewritten, all_hooks};
 pub use syntax::mend_syntax;
+pub use zones::{AT_TIME_ZONE, shown_in_session_zone};
 
 /// Every guard. Hooks of one kind run in this order.
 const GUARDS: &[&[Hook]] = &[
@@ -93,6 +99,10 @@ const GUARDS: &[&[Hook]] = &[
     operands::HOOKS,
     padded_chars::HOOKS,
     far_times::HOOKS,
+    date_arithmetic::HOOKS,
+    zones::HOOKS,
+    time_units::HOOKS,
+    intervals::HOOKS,
     subqueries::HOOKS,
     set_operations::HOOKS,
     casts::HOOKS,

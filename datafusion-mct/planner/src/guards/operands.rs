@@ -2,7 +2,7 @@
 
 use datafusion::common::Result;
 use datafusion::common::tree_node::Transformed;
-use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
+use datafusion::logical_expr::{Expr, Operator};
 
 use super::hooks::{ExprContext, ExprStage, Hook};
 use super::{decimal_operands, time_operands};
@@ -11,15 +11,6 @@ pub(super) const HOOKS: &[Hook] = &[Hook::Expression(ExprStage::Written, rewrite
 
 fn rewrite(mut expr: Expr, context: &ExprContext<'_>) -> Result<Transformed<Expr>> {
     let schema = context.schema;
-    if let Expr::BinaryExpr(BinaryExpr {
-        left,
-        op: Operator::Minus,
-        right,
-    }) = &mut expr
-    {
-        let changed = time_operands::share_unit_with_date(left, right, schema);
-        return Ok(Transformed::new_transformed(expr, changed));
-    }
     let is_case = matches!(expr, Expr::Case(_));
     let Operands {
         mut compared,

@@ -1,5 +1,6 @@
 //! DataFusion's `now`, `date_trunc` and `date_bin` work in nanoseconds, so they fail, or give
-//! NULL, past the year 2262.
+//! NULL, past the year 2262. `date_trunc` also rounds a single value up before 1970, and fails where
+//! a zone's clocks skip or repeat the result.
 
 use std::sync::Arc;
 
@@ -20,22 +21,26 @@ use datafusion::logical_expr::{
     ScalarUDFImpl, Signature, Volatility, lit,
 };
 use mct_common::types::ticks_per_second;
+use mct_common::zone::{DAY_SECONDS, Zone};
 
 use super::far_times::MICROS;
 use super::hooks::Hook;
+use super::zones::{Repeated, on_local_clock};
 
 pub(super) const HOOKS: &[Hook] = &[Hook::ReplaceFunctions {
     names: &["now", "date_trunc", "date_bin"],
     replace,
 }];
 
-const SECONDS_IN_DAY: i64 = 86_400;
 const NANOS_IN_SECOND: i128 = 1_000_000_000;
 /// The calendar repeats after 400 years, weekdays included.
-const CYCLE_SECONDS: i64 = 146_097 * SECONDS_IN_DAY;
+const CYCLE_SECONDS: i64 = 146_097 * DAY_SECONDS;
 const CYCLE_MONTHS: i32 = 400 * 12;
 /// Within this of 1970, about 250 years, nanoseconds have room to spare.
 const NEAR_SECONDS: i64 = 8_000_000_000;
+/// The units of `date_trunc` that keep a time's offset. As in DuckDB, the others take a local time
+/// that the clocks repeat for the later one.
+const FINE_UNITS: [&str; 4] = ["microsecond", "millisecond", "second", "minute"];
 /// Positions among the arguments.
 const STEP: usize = 0;
 const TIME: usize = 1;
@@ -130,7 +135,7 @@ fn cycle(step: &ColumnarValue, ticks_per_second: i64) -> Result<i64> {
         ColumnarValue::Scalar(ScalarValue::IntervalMonthDayNano(Some(step)))
             if step.months == 0 =>
         {
-            let seconds = i128::from(step.days) * i128::from(SECONDS_IN_DAY);
+            let seconds = i128::from(step.days) * i128::from(DAY_SECONDS);
             let nanos = seconds * NANOS_IN_SECOND + i128::from(step.nanoseconds);
             let ticks =
                 whole_ticks(nanos, ticks_per_second).filter(|ticks| (1..=calendar).contains(ticks));
@@ -214,25 +219,57 @@ impl ScalarUDFImpl for Rounding {
         self.stock.output_ordering(inputs)
     }
 
-    fn invoke_with_args(&self, mut args: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let data_type = args.args[TIME].data_type();
-        let ticks_per_second = match data_type {
-            DataType::Timestamp(unit, _) if unit != TimeUnit::Nanosecond => ticks_per_second(unit),
-            _ => return self.stock.invoke_with_args(args),
+    fn invoke_with_args(&self, args: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let DataType::Timestamp(_, zone) = args.args[TIME].data_type() else {
+            return self.stock.invoke_with_args(args);
         };
         let is_scalar = matches!(args.args[TIME], ColumnarValue::Scalar(_));
-        let rows = if is_scalar { 1 } else { args.number_rows };
-        let ticks = cast(&args.args[TIME].to_array(rows)?, &DataType::Int64)?;
-        let is_far = |tick: i64| tick.saturating_abs() > NEAR_SECONDS * ticks_per_second;
-        if !ticks
-            .as_primitive::<Int64Type>()
-            .iter()
-            .flatten()
-            .any(is_far)
-        {
-            return self.stock.invoke_with_args(args);
+        // Only DataFusion's code for arrays rounds down.
+        let times = args.args[TIME].to_array(if is_scalar { 1 } else { args.number_rows })?;
+        let rounded = match (zone, &args.args[STEP]) {
+            (Some(zone), ColumnarValue::Scalar(step))
+                if let Some(Some(unit)) = step.try_as_str() =>
+            {
+                let repeated = if FINE_UNITS.contains(&unit.to_lowercase().as_str()) {
+                    Repeated::Nearer
+                } else {
+                    Repeated::Later
+                };
+                on_local_clock(&times, Zone::named(&zone)?, repeated, |local| {
+                    self.round(local, args)
+                })?
+            }
+            _ => self.round(times, args)?,
+        };
+        if is_scalar {
+            return Ok(ScalarValue::try_from_array(&rounded, 0)?.into());
         }
-        let cycle = cycle(&args.args[STEP], ticks_per_second)?;
+        Ok(rounded.into())
+    }
+}
+
+impl Rounding {
+    /// Rounds these times, in place of those among the arguments.
+    fn round(&self, times: ArrayRef, mut args: ScalarFunctionArgs) -> Result<ArrayRef> {
+        let data_type = times.data_type().clone();
+        let step = args.args[STEP].clone();
+        let by_stock = |times: ArrayRef| {
+            let rows = times.len();
+            args.return_field = Arc::new(Field::new("", times.data_type().clone(), true));
+            args.args[TIME] = times.into();
+            self.stock.invoke_with_args(args)?.into_array(rows)
+        };
+        let ticks_per_second = match data_type {
+            DataType::Timestamp(unit, _) if unit != TimeUnit::Nanosecond => ticks_per_second(unit),
+            _ => return by_stock(times),
+        };
+        let ticks = cast(&times, &DataType::Int64)?;
+        let ticks = ticks.as_primitive::<Int64Type>();
+        let is_far = |tick: i64| tick.saturating_abs() > NEAR_SECONDS * ticks_per_second;
+        if !ticks.iter().flatten().any(is_far) {
+            return by_stock(times);
+        }
+        let cycle = cycle(&step, ticks_per_second)?;
         let to_near = |tick: i64| {
             if is_far(tick) {
                 tick.saturating_add(cycle / 2).div_euclid(cycle) * cycle
@@ -240,20 +277,9 @@ impl ScalarUDFImpl for Rounding {
                 0
             }
         };
-        let shifts: Int64Array = ticks.as_primitive::<Int64Type>().unary(to_near);
-        args.args[TIME] = cast(&sub(&ticks, &shifts)?, &data_type)?.into();
-        let return_type = args.return_type().clone();
-        let rounded: ArrayRef = self
-            .stock
-            .invoke_with_args(args)?
-            .into_array(shifts.len())?;
-        let moved_back = cast(
-            &add(&cast(&rounded, &DataType::Int64)?, &shifts)?,
-            &return_type,
-        )?;
-        if is_scalar {
-            return Ok(ScalarValue::try_from_array(&moved_back, 0)?.into());
-        }
-        Ok(moved_back.into())
+        let shifts: Int64Array = ticks.unary(to_near);
+        let rounded = by_stock(cast(&sub(ticks, &shifts)?, &data_type)?)?;
+        let moved_back = add(&cast(&rounded, &DataType::Int64)?, &shifts)?;
+        Ok(cast(&moved_back, rounded.data_type())?)
     }
 }

@@ -12,7 +12,7 @@ use super::far_times::MICROS;
 pub(super) fn is_coarse_timestamp(data_type: &DataType) -> bool {
     matches!(
         data_type,
-        DataType::Timestamp(TimeUnit::Millisecond | TimeUnit::Microsecond, None)
+        DataType::Timestamp(TimeUnit::Millisecond | TimeUnit::Microsecond, _)
     )
 }
 
