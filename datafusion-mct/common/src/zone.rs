@@ -217,3 +217,29 @@ fn same_day_before_2100(instant: i64) -> Option<i64> {
         .find(|&year| shape(year) == shape(time.year()))?;
     Some(time.with_year(twin)?.timestamp())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_read_in_any_case_and_as_offsets() {
+        let name = |given| Zone::named(given).ok().map(Zone::name);
+        assert_eq!(name("asia/tokyo").unwrap(), "Asia/Tokyo");
+        assert_eq!(name("GMT-3:30").unwrap(), "-03:30");
+        assert_eq!(name("+0800").unwrap(), "+08:00");
+        assert_eq!(name("utc").unwrap(), "UTC");
+        for unknown in ["", "+24", "+08:60", "+08:0", "Mars/Olympus"] {
+            assert_eq!(name(unknown), None, "{unknown}");
+        }
+    }
+
+    #[test]
+    fn skipped_and_repeated_times_are_instants() {
+        let zone = Zone::named("America/New_York").unwrap();
+        let read = |text| zone.read_time(text).unwrap().naive_utc().to_string();
+        assert_eq!(read("2024-03-10 02:30:00"), "2024-03-10 07:30:00");
+        assert_eq!(read("2024-11-03 01:30:00"), "2024-11-03 06:30:00");
+        assert_eq!(read("2024-11-03 01:30:00-04"), "2024-11-03 05:30:00");
+    }
+}

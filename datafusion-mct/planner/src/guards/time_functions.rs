@@ -201,10 +201,19 @@ impl ScalarUDFImpl for Rounding {
             Arc::new(Field::new("", wanted, true))
         };
         let fields: Vec<_> = types.iter().enumerate().map(field).collect();
-        Ok(fields_with_udf(&fields, &*self.stock)?
+        let coerced = fields_with_udf(&fields, &*self.stock)?;
+        let mut coerced: Vec<_> = coerced
             .iter()
             .map(|field| field.data_type().clone())
-            .collect())
+            .collect();
+        // An instant keeps its unit, and its origin is read on the same clock.
+        if let Some(instant @ DataType::Timestamp(_, zone @ Some(_))) = types.get(TIME) {
+            coerced[TIME] = instant.clone();
+            if let Some(origin) = coerced.get_mut(ORIGIN) {
+                *origin = DataType::Timestamp(TimeUnit::Nanosecond, zone.clone());
+            }
+        }
+        Ok(coerced)
     }
 
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {

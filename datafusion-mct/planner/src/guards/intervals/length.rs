@@ -142,7 +142,7 @@ pub(super) fn is_balanced(value: &ScalarValue) -> bool {
 fn pack(interval: IntervalMonthDayNano) -> i256 {
     let months = u128::from(interval.months.cast_unsigned());
     let days = u128::from(interval.days.cast_unsigned());
-    i256::from_parts(months << u32::BITS | days, length(interval))
+    i256::from_parts((months << u32::BITS) | days, length(interval))
 }
 
 fn unpack(packed: i256) -> IntervalMonthDayNano {

@@ -133,7 +133,8 @@ fn read(args: &[ArrayRef], target: &DataType, kind: CastKind) -> Result<ArrayRef
     Ok(cast(&instants.finish(), target)?)
 }
 
-/// Months and days move the local date, and the rest is time that passes.
+/// Months and days move the local date, and the rest is time that passes. As in DuckDB, time that is
+/// taken away goes first, so that subtracting an interval undoes adding it.
 fn add_in_zone(args: &[ArrayRef], target: &DataType) -> Result<ArrayRef> {
     let intervals = cast(&args[1], &INTERVAL)?;
     let intervals = intervals.as_primitive::<IntervalMonthDayNanoType>();
@@ -142,9 +143,15 @@ fn add_in_zone(args: &[ArrayRef], target: &DataType) -> Result<ArrayRef> {
     });
     let tick_nanos = SECOND_NANOS / rate(target)?;
     let rest: Int64Array = intervals.unary(|interval| interval.nanoseconds.div_euclid(tick_nanos));
+    let earlier: Int64Array = rest.unary(|ticks| ticks.min(0));
+    let later: Int64Array = rest.unary(|ticks| ticks.max(0));
+    let add_ticks = |instants: &ArrayRef, passed: &Int64Array| -> Result<ArrayRef> {
+        Ok(cast(&add(&ticks(instants)?, passed)?, target)?)
+    };
+    let start = add_ticks(&args[0], &earlier)?;
     let moved = Zones::named(&args[2])?
-        .change(&args[0], Repeated::Nearer, |local| Ok(add(&local, &days)?))?;
-    Ok(cast(&add(&ticks(&moved)?, &rest)?, target)?)
+        .change(&start, Repeated::Nearer, |local| Ok(add(&local, &days)?))?;
+    add_ticks(&moved, &later)
 }
 
 fn zone_of(name: &ScalarValue) -> Option<Zone> {
