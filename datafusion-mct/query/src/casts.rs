@@ -1,12 +1,11 @@
 //! Casts to Hive's types, in the terms that DataFusion knows.
 
 use datafusion::sql::sqlparser::ast::{
-    Array, ArrayElemTypeDef, CastKind, DataType, Expr, Function, FunctionArg, FunctionArgExpr,
-    FunctionArgumentList, FunctionArguments, Ident, TimezoneInfo, Value,
+    Array, ArrayElemTypeDef, CastKind, DataType, Expr, TimezoneInfo, Value,
 };
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
-use mct_planner::guards::{CAST_LIKE, TO_TIMESTAMP};
+use mct_planner::guards::{CAST_LIKE, TO_TIMESTAMP, call};
 
 use super::numbers::cast_of;
 use super::timestamps::{MICROSECOND_DIGITS, MILLISECOND_DIGITS};
@@ -71,26 +70,6 @@ fn empty_list_of(item: &DataType) -> Expr {
             cast_of(empty, DataType::Array(item))
         }
     }
-}
-
-pub(super) fn call(name: &str, arguments: [Expr; 2]) -> Expr {
-    let args = arguments
-        .map(|argument| FunctionArg::Unnamed(FunctionArgExpr::Expr(argument)))
-        .into();
-    Expr::Function(Function {
-        name: vec![Ident::new(name)].into(),
-        uses_odbc_syntax: false,
-        parameters: FunctionArguments::None,
-        args: FunctionArguments::List(FunctionArgumentList {
-            duplicate_treatment: None,
-            args,
-            clauses: Vec::new(),
-        }),
-        filter: None,
-        null_treatment: None,
-        over: None,
-        within_group: Vec::new(),
-    })
 }
 
 /// Spells `AS MAP<K,V>` as `AS MAP(K,V)`, which is how DataFusion's parser knows it.

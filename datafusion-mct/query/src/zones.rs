@@ -8,9 +8,8 @@ use std::ops::ControlFlow;
 use datafusion::sql::sqlparser::ast::{
     CastKind, DataType, Expr, TimezoneInfo, Value, visit_expressions_mut,
 };
-use mct_planner::guards::{AT_TIME_ZONE, TO_INSTANT};
+use mct_planner::guards::{AT_TIME_ZONE, TO_INSTANT, call};
 
-use super::casts::call;
 use super::numbers::cast_of;
 use super::parsed::Tree;
 use super::timestamps::MICROSECOND_DIGITS;

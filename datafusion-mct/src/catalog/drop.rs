@@ -6,13 +6,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
 use mct_common::error::{Result, bail, error};
 use mct_common::name::{SchemaName, TableName};
 use mct_common::statement::ReadOnly;
 use mct_table::write::check_may_drop;
 
-use super::Catalog;
+use super::{Catalog, MAX_LOOKUPS};
 use crate::drop_sign;
 use crate::warehouse::{Entry, Warehouse};
 
@@ -42,12 +42,11 @@ impl Catalog {
         }
         // All are checked first, so that a refusal drops none.
         let tables: Vec<_> = tables.iter().map(|table| name.table(table)).collect();
-        try_join_all(
-            tables
-                .iter()
-                .map(|table| check_files(&self.warehouse, table)),
-        )
-        .await?;
+        let check = |table: TableName| async move { check_files(&self.warehouse, &table).await };
+        stream::iter(tables.clone())
+            .map(Ok)
+            .try_for_each_concurrent(MAX_LOOKUPS, check)
+            .await?;
         for table in &tables {
             self.warehouse.remove(table).await?;
         }

@@ -8,12 +8,13 @@ use async_trait::async_trait;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::Result;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNodeRecursion};
+use datafusion::common::tree_node::{Transformed, TransformedResult};
 use datafusion::config::ConfigOptions;
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::logical_expr::{Expr, LogicalPlan, TableScan, TableType};
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::physical_plan::ExecutionPlan;
+use mct_planner::guards::has_node;
 
 use super::Catalog;
 
@@ -40,14 +41,7 @@ fn is_listing(node: &LogicalPlan, config: &ConfigOptions) -> bool {
 
 impl AnalyzerRule for ListStoredTables {
     fn analyze(&self, plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
-        let stop_at_listing = |node: &LogicalPlan| {
-            Ok(if is_listing(node, config) {
-                TreeNodeRecursion::Stop
-            } else {
-                TreeNodeRecursion::Continue
-            })
-        };
-        if plan.apply_with_subqueries(stop_at_listing)? != TreeNodeRecursion::Stop {
+        if !has_node(&plan, |node| Ok(is_listing(node, config)))? {
             return Ok(plan);
         }
         let wrap = |node: LogicalPlan| match (is_listing(&node, config), node) {

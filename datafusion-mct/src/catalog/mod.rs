@@ -13,13 +13,14 @@ mod temporary;
 mod time_travel;
 mod view;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::sync::{Arc, Weak};
 
 use datafusion::catalog::{CatalogProviderList, MemoryCatalogProviderList, SchemaProvider};
 use datafusion::execution::SessionState;
 use datafusion::prelude::SessionContext;
+use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use mct_common::error::{Error, Result, bail, error, nearest};
 use mct_common::name::{SchemaName, TableName};
@@ -38,6 +39,9 @@ pub(crate) use self::schema::StoredSchema;
 pub(crate) use self::temporary::TemporaryTable;
 pub(crate) use self::time_travel::{NARROWED_TABLE, instant, plan_query};
 use crate::warehouse::{Entry, Warehouse};
+
+/// How many schemas are listed, or tables checked, at a time.
+const MAX_LOOKUPS: usize = 32;
 
 /// One session's view of a warehouse. The application's catalogs are never changed, so other sessions may share them.
 pub(crate) struct Catalog {
@@ -151,15 +155,25 @@ impl Catalog {
 
     /// The schemas that the warehouse adds tables to.
     fn overlaid_schemas(&self) -> Vec<SchemaName> {
-        let known = self.schemas.lock().clone();
-        let exists = |(name, contents): &(SchemaName, Arc<SchemaContents>)| {
+        let mut names = self.schemas.lock().keys().cloned().collect_vec();
+        names.retain(|name| self.is_overlaid(name));
+        names
+    }
+
+    fn is_overlaid(&self, name: &SchemaName) -> bool {
+        let contents = self.schemas.lock().get(name).cloned();
+        contents.is_some_and(|contents| {
             *name == self.home || contents.is_stored() || self.host_schema(name).is_some()
-        };
-        known
-            .into_iter()
-            .filter(exists)
-            .map(|(name, _)| name)
-            .collect()
+        })
+    }
+
+    /// Whether any of a project's schemas is overlaid.
+    fn has_overlaid(&self, project: &str) -> bool {
+        self.home.project == project
+            || self
+                .overlaid_schemas()
+                .iter()
+                .any(|name| name.project == project)
     }
 
     /// A schema's stored and temporary tables with the application's, whether or not it exists.
@@ -179,7 +193,7 @@ impl Catalog {
 
     /// Picks up the schemas that other processes have made or dropped.
     pub async fn sync_schemas(&self) -> Result<()> {
-        let stored = self.warehouse.schemas().await?;
+        let stored: HashSet<_> = self.warehouse.schemas().await?.into_iter().collect();
         let mut known = self.schemas.lock();
         for name in &stored {
             known.entry(name.clone()).or_default();
@@ -198,9 +212,11 @@ impl Catalog {
             .iter()
             .map(|name| self.stored_schema(name))
             .collect_vec();
-        futures::future::try_join_all(schemas.iter().map(|schema| schema.all_names()))
+        let list = |schema: Arc<StoredSchema>| async move { schema.all_names().await.map(drop) };
+        stream::iter(schemas)
+            .map(Ok)
+            .try_for_each_concurrent(MAX_LOOKUPS, list)
             .await
-            .map(drop)
     }
 
     /// Every schema that exists, stored or the application's.

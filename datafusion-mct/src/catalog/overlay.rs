@@ -56,12 +56,7 @@ impl CatalogProviderList for OverlayList {
 
     fn catalog(&self, name: &str) -> Option<Arc<dyn CatalogProvider>> {
         let host = self.0.host.catalog(name);
-        if !self
-            .0
-            .overlaid_schemas()
-            .iter()
-            .any(|schema| schema.project == name)
-        {
+        if !self.0.has_overlaid(name) {
             return host;
         }
         Some(Arc::new(OverlayCatalog {
@@ -97,7 +92,7 @@ impl CatalogProvider for OverlayCatalog {
 
     fn schema(&self, name: &str) -> Option<Arc<dyn SchemaProvider>> {
         let full_name = self.full_name(name);
-        if self.catalog.overlaid_schemas().contains(&full_name) {
+        if self.catalog.is_overlaid(&full_name) {
             return Some(self.catalog.stored_schema(&full_name));
         }
         self.host.as_ref()?.schema(name)

@@ -62,7 +62,7 @@ impl Kernel {
         self
     }
 
-    /// It stands for an operator between its arguments, and its column is named so.
+    /// It stands for an operator on its arguments, and its column is named so.
     pub fn written_as(mut self, operator: &'static str) -> Self {
         self.operator = Some(operator);
         self
@@ -118,6 +118,7 @@ impl ScalarUDFImpl for Kernel {
             .map(|arg| arg.schema_name().to_string())
             .collect();
         Ok(match self.operator {
+            Some(operator) if names.len() == 1 => format!("({operator} {})", names[0]),
             Some(operator) => format!("({})", names.join(&format!(" {operator} "))),
             None => format!("{}({})", self.name, names.join(",")),
         })

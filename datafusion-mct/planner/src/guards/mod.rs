@@ -45,6 +45,7 @@ mod moments;
 mod named_windows;
 mod namesakes;
 mod needless_order;
+mod negation;
 mod nested_elements;
 mod null_defaults;
 mod operands;
@@ -89,7 +90,7 @@ pub use far_times::{TO_INSTANT, TO_TIMESTAMP};
 pub use functions::add_functions;
 pub(crate) use functions::add_own_functions;
 use hooks::{ExprStage, Hook, Rewritten, all_hooks};
-pub use syntax::mend_syntax;
+pub use syntax::{call, mend_syntax};
 pub use zones::{AT_TIME_ZONE, shown_in_session_zone};
 
 /// Every guard. Hooks of one kind run in this order.
@@ -102,6 +103,7 @@ const GUARDS: &[&[Hook]] = &[
     functions::HOOKS,
     volatile::HOOKS,
     expressions::HOOKS,
+    negation::HOOKS,
     needless_order::HOOKS,
     window_encoding::HOOKS,
     operands::HOOKS,

@@ -6,8 +6,9 @@ use std::ops::ControlFlow;
 
 use datafusion::common::{DataFusionError, Result};
 use datafusion::sql::sqlparser::ast::{
-    Expr, Ident, Join, Query, Select, SetExpr, TableAlias, TableAliasColumnDef, TableFactor,
-    TableWithJoins, Value, VisitMut, VisitorMut,
+    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments, Ident,
+    Join, Query, Select, SetExpr, TableAlias, TableAliasColumnDef, TableFactor, TableWithJoins,
+    Value, VisitMut, VisitorMut,
 };
 
 use super::hooks::{Hook, all_hooks};
@@ -88,4 +89,25 @@ pub(super) fn parenthesize(factor: &mut TableFactor, joins: Vec<Join>, mark: Tab
         table_with_joins: Box::new(TableWithJoins { relation, joins }),
         alias: Some(mark),
     };
+}
+
+/// A call of a function, for a syntax tree.
+pub fn call<const N: usize>(name: &str, arguments: [Expr; N]) -> Expr {
+    let args = arguments
+        .map(|argument| FunctionArg::Unnamed(FunctionArgExpr::Expr(argument)))
+        .into();
+    Expr::Function(Function {
+        name: vec![Ident::new(name)].into(),
+        uses_odbc_syntax: false,
+        parameters: FunctionArguments::None,
+        args: FunctionArguments::List(FunctionArgumentList {
+            duplicate_treatment: None,
+            args,
+            clauses: Vec::new(),
+        }),
+        filter: None,
+        null_treatment: None,
+        over: None,
+        within_group: Vec::new(),
+    })
 }

@@ -163,6 +163,14 @@ fn session_for(plan: &LogicalPlan, state: &SessionState) -> Result<SessionState>
         tune_joins(&mut state, plan)?;
     }
 
+    // The check fails a plan whose expression may be NULL by one of DataFusion's two reckonings
+    // and not by the other, though it would run.
+    state
+        .config_mut()
+        .options_mut()
+        .execution
+        .skip_physical_aggregate_schema_check = true;
+
     // An INSERT has begun its statement already, since it plans several queries.
     if matches!(plan, LogicalPlan::Explain(_)) {
         StatementState::explained().begin(&mut state);

@@ -8,7 +8,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use datafusion::common::config::{ConfigEntry, ConfigExtension, ConfigOptions, ExtensionOptions};
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, Result, config_err};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
@@ -16,6 +16,7 @@ use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 use datafusion::physical_plan::ExecutionPlan;
 
 use crate::cte::body_of_shared;
+use crate::guards::has_node;
 use crate::tables::{TableFacts, table_of};
 
 /// The plans of a session that the rules apply to.
@@ -95,14 +96,7 @@ pub(super) fn is_guarded_physical(
 }
 
 fn uses_guarded_table(plan: &LogicalPlan, facts: &dyn TableFacts) -> Result<bool> {
-    let search = plan.apply_with_subqueries(|node| {
-        Ok(if is_guarded_node(node, facts)? {
-            TreeNodeRecursion::Stop
-        } else {
-            TreeNodeRecursion::Continue
-        })
-    })?;
-    Ok(search == TreeNodeRecursion::Stop)
+    has_node(plan, |node| is_guarded_node(node, facts))
 }
 
 fn is_guarded_node(node: &LogicalPlan, facts: &dyn TableFacts) -> Result<bool> {

@@ -31,9 +31,8 @@ pub(super) const HOOKS: &[Hook] = &[
 fn subtract_with_sign(mut expr: Expr, context: &ExprContext<'_>) -> Result<Transformed<Expr>> {
     let operands = match &mut expr {
         Expr::BinaryExpr(binary) if binary.op == Operator::Minus => {
-            vec![&mut binary.right, &mut binary.left]
+            [&mut binary.right, &mut binary.left]
         }
-        Expr::Negative(operand) => vec![operand],
         _ => return Ok(Transformed::no(expr)),
     };
     let is_unsigned =
