@@ -65,8 +65,23 @@ impl AsyncDB for Connection {
 }
 
 pub async fn run_all(new_place: impl AsyncFn() -> Place, cluster: Option<Cluster>) {
-    let (scripts, mut failures) = (files_below(&repository().join("tests/sql")), Vec::new());
+    run_some(|_| true, new_place, cluster).await;
+}
+
+/// The guards' cases are many, and no store can change their answers.
+async fn run_for_store(new_place: impl AsyncFn() -> Place) {
+    run_some(|name| !name.starts_with("guards/"), new_place, None).await;
+}
+
+async fn run_some(
+    is_wanted: fn(&str) -> bool,
+    new_place: impl AsyncFn() -> Place,
+    cluster: Option<Cluster>,
+) {
+    let mut scripts = files_below(&repository().join("tests/sql"));
+    scripts.retain(|name, _| is_wanted(name));
     assert!(!scripts.is_empty());
+    let mut failures = Vec::new();
     for (name, script) in scripts {
         let place = Arc::new(new_place().await);
         for (key, content) in files_below(
@@ -106,17 +121,17 @@ async fn on_s3() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn on_oss() {
-    run_all(async || Place::on_mock(Dialect::Oss).await, None).await;
+    run_for_store(async || Place::on_mock(Dialect::Oss).await).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn on_gcs() {
-    run_all(async || Place::on_mock(Dialect::Gcs).await, None).await;
+    run_for_store(async || Place::on_mock(Dialect::Gcs).await).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn on_azure() {
-    run_all(async || Place::on_mock(Dialect::Azure).await, None).await;
+    run_for_store(async || Place::on_mock(Dialect::Azure).await).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -124,5 +139,5 @@ async fn on_azure() {
 async fn on_minio() {
     let [endpoint, key, secret] = ["MINIO_ENDPOINT", "MINIO_ROOT_USER", "MINIO_ROOT_PASSWORD"]
         .map(|name| std::env::var(name).expect(name));
-    run_all(async || Place::on_server(&endpoint, &key, &secret), None).await;
+    run_for_store(async || Place::on_server(&endpoint, &key, &secret)).await;
 }
