@@ -18,6 +18,7 @@ mod missing;
 mod numbers;
 mod parsed;
 mod select_list;
+mod set_operands;
 mod source;
 mod timestamps;
 mod tokens;

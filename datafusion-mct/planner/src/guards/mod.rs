@@ -36,6 +36,7 @@ mod join_keys;
 mod kernel;
 mod limited_distinct;
 mod limits;
+mod list_literals;
 mod list_membership;
 mod literal_sides;
 mod map_lookups;
@@ -54,6 +55,7 @@ mod padded_chars;
 mod percentiles;
 mod reversed_aggregates;
 mod scalar_patch;
+mod selected_unnest;
 mod series;
 mod set_operations;
 mod similar_to;
@@ -63,6 +65,7 @@ mod sort_keys;
 mod statistics;
 mod struct_fields;
 mod subqueries;
+mod summed_twice;
 mod syntax;
 mod time_choices;
 mod time_functions;
@@ -98,6 +101,8 @@ const GUARDS: &[&[Hook]] = &[
     distinct_from::HOOKS,
     named_windows::HOOKS,
     cast_keys::HOOKS,
+    list_literals::HOOKS,
+    selected_unnest::HOOKS,
     using::HOOKS,
     unnested_keys::HOOKS,
     functions::HOOKS,
@@ -115,6 +120,7 @@ const GUARDS: &[&[Hook]] = &[
     intervals::HOOKS,
     subqueries::HOOKS,
     set_operations::HOOKS,
+    summed_twice::HOOKS,
     casts::HOOKS,
     floats::HOOKS,
     float_extremes::HOOKS,

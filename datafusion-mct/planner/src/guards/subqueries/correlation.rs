@@ -1,97 +1,123 @@
-//! DataFusion lifts a correlated filter out of its subquery, even over operators whose rows that
-//! changes.
+//! Tells the correlated subqueries that DataFusion joins as they are from the others.
 
-use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{JoinType, Result, not_impl_err};
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{Column, DFSchema, Result, not_impl_err};
 use datafusion::logical_expr::utils::split_conjunction;
-use datafusion::logical_expr::{Expr, Join, LogicalPlan, SkipType, Window};
+use datafusion::logical_expr::{Expr, LogicalPlan, Operator};
 
-use crate::guards::filter_pushdown::has_total;
-
-/// What the outer query needs of a subquery.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Needed {
-    Rows,
-    /// Only whether it has any.
-    Existence,
-}
+use super::kinds::has_subquery;
+use super::lateral;
 
 /// Whether a subquery refers to its outer query.
 pub(super) fn is_correlated(rows: &LogicalPlan) -> Result<bool> {
     rows.exists(|node| Ok(node.contains_outer_reference()))
 }
 
-/// Whether the correlation below a window reads only what each of its functions partitions by.
-fn keeps_whole_partitions(window: &Window) -> Result<bool> {
-    let LogicalPlan::Filter(filter) = &*window.input else {
-        return Ok(false);
-    };
-    let correlations = split_conjunction(&filter.predicate)
-        .into_iter()
-        .filter(|test| test.contains_outer());
-    let keys: Vec<_> = correlations
-        .flat_map(Expr::column_refs)
-        .map(|key| Expr::Column(key.clone()))
-        .collect();
-    let partitions_by_keys = |function: &Expr| {
-        matches!(function.clone().unalias(), Expr::WindowFunction(call)
-            if keys.iter().all(|key| call.params.partition_by.contains(key)))
-    };
-    Ok(window.window_expr.iter().all(partitions_by_keys) && !is_correlated(&filter.input)?)
+/// Refuses a subquery that would need an engine which can run it for each row.
+pub(super) fn refuse<T>(place: &str) -> Result<T> {
+    not_impl_err!("a subquery that refers to its outer query {place}. Write it as a join")
 }
 
-/// Refuses a subquery whose join would give other rows.
-pub(super) fn check_can_be_joined(mut rows: &LogicalPlan, needed: Needed) -> Result<()> {
-    while needed == Needed::Existence
-        && let LogicalPlan::Limit(limit) = rows
-        && matches!(limit.get_skip_type()?, SkipType::Literal(0))
-    {
-        rows = &limit.input;
+/// Refuses a subquery that refers to more than the rows that it would be joined with.
+pub(super) fn check_reach(rows: &LogicalPlan, outer: &DFSchema) -> Result<()> {
+    let is_further_out = |reference: &Expr| matches!(reference, Expr::OuterReferenceColumn(_, column) if !outer.has_column(column));
+    if free_references(rows).iter().any(is_further_out) {
+        return refuse("from inside another subquery");
     }
-    let mut has_met_correlation = false;
-    // DataFusion goes up the plan in this order too.
-    rows.clone().transform_up(|node| {
-        if has_met_correlation && let Some(obstacle) = obstacle_in(&node, needed)? {
-            return not_impl_err!(
-                "a subquery that refers to its outer query beside {obstacle}. Write it as a join"
-            );
-        }
-        has_met_correlation |= node.contains_outer_reference();
-        Ok(Transformed::no(node))
-    })?;
     Ok(())
 }
 
-/// Why a correlated filter can't be lifted past a node, if it can't.
-fn obstacle_in(node: &LogicalPlan, needed: Needed) -> Result<Option<&'static str>> {
-    Ok(match node {
-        LogicalPlan::Aggregate(aggregate)
-            if has_total(aggregate) && is_correlated(&aggregate.input)? =>
-        {
-            Some("a total that is joined, rolled up or aggregated again")
-        }
-        LogicalPlan::Window(window)
-            if is_correlated(&window.input)? && !keeps_whole_partitions(window)? =>
-        {
-            Some("a window function")
-        }
-        LogicalPlan::Join(join) if pads_correlated_side(join)? => Some("an outer join"),
-        // In an EXISTS, DataFusion drops every LIMIT that it meets after the correlation.
-        LogicalPlan::Limit(limit)
-            if needed == Needed::Existence || is_correlated(&limit.input)? =>
-        {
-            Some("a LIMIT or OFFSET")
-        }
-        _ => None,
-    })
+/// A subquery's references to outer queries. Those of a LATERAL to its own left side are not.
+pub(super) fn free_references(rows: &LogicalPlan) -> Vec<Expr> {
+    let mut references = rows.all_out_ref_exprs();
+    if !references.is_empty() {
+        references.retain(|reference| lateral::is_free(reference, rows));
+    }
+    references
 }
 
-/// Whether a join keeps the rows that find no match in a side which is correlated.
-fn pads_correlated_side(join: &Join) -> Result<bool> {
-    let pads_left = matches!(join.join_type, JoinType::Right | JoinType::Full);
-    let pads_right = matches!(
-        join.join_type,
-        JoinType::Left | JoinType::Full | JoinType::LeftAnti
-    );
-    Ok((pads_left && is_correlated(&join.left)?) || (pads_right && is_correlated(&join.right)?))
+/// A condition that compares a value of the inner row with one of the outer row. The rows that
+/// pass it for one outer row are those with one value of the key.
+pub(super) struct Key<'a> {
+    pub inner: &'a Expr,
+    pub operator: Operator,
+    pub outer: &'a Expr,
+}
+
+impl<'a> Key<'a> {
+    pub fn of(condition: &'a Expr) -> Option<Self> {
+        let Expr::BinaryExpr(test) = condition else {
+            return None;
+        };
+        let operator = test.op;
+        if !matches!(operator, Operator::Eq | Operator::IsNotDistinctFrom) {
+            return None;
+        }
+        let is_outer = |side: &Expr| !side.any_column_refs() && !has_subquery(side);
+        [(&*test.left, &*test.right), (&*test.right, &*test.left)]
+            .into_iter()
+            .find(|(inner, outer)| !inner.contains_outer() && is_outer(outer))
+            .filter(|_| !condition.is_volatile())
+            .map(|(inner, outer)| Self {
+                inner,
+                operator,
+                outer,
+            })
+    }
+}
+
+/// Whether the only correlation is in the WHERE of a SELECT that has no other clause, and that
+/// either aggregates nothing or is a total correlated by `column = outer value`.
+pub(super) fn is_simple(rows: &LogicalPlan) -> Result<bool> {
+    let mut below = rows;
+    if let LogicalPlan::Projection(projection) = below
+        && !below.contains_outer_reference()
+    {
+        below = &projection.input;
+    }
+    let mut is_total = false;
+    if let LogicalPlan::Aggregate(total) = below
+        && total.group_expr.is_empty()
+        && !below.contains_outer_reference()
+    {
+        is_total = true;
+        below = &total.input;
+    }
+    let LogicalPlan::Filter(filter) = below else {
+        return Ok(false);
+    };
+    let mut conditions = split_conjunction(&filter.predicate);
+    conditions.retain(|condition| condition.contains_outer());
+    let is_joinable = |condition: &&Expr| {
+        let is_column_key = Key::of(condition)
+            .is_some_and(|key| key.operator == Operator::Eq && key.inner.try_as_col().is_some());
+        is_column_key || (!is_total && !has_subquery(condition))
+    };
+    let compared: Vec<_> = conditions
+        .iter()
+        .flat_map(|condition| condition.column_refs())
+        .collect();
+    Ok(conditions.iter().all(is_joinable)
+        && !has_namesakes(rows, &compared)
+        && !is_correlated(&filter.input)?)
+}
+
+/// DataFusion adds the compared columns to the subquery's own, and then finds them by bare name.
+fn has_namesakes(rows: &LogicalPlan, compared: &[&Column]) -> bool {
+    let is_namesake = |at: usize, output: &Column, column: &Column| {
+        let is_itself = match rows {
+            LogicalPlan::Projection(projection) => projection.expr[at].try_as_col() == Some(column),
+            _ => output == column,
+        };
+        // A cast of a column has that column's whole name as its own.
+        !is_itself && (output.name == column.name || output.name == column.flat_name())
+    };
+    let outputs = rows.schema().columns();
+    compared.iter().any(|column| {
+        let mut outputs = outputs.iter().enumerate();
+        outputs.any(|(at, output)| is_namesake(at, output, column))
+            || compared
+                .iter()
+                .any(|other| other.name == column.name && other != column)
+    })
 }

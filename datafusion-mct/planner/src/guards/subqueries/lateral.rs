@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
-use datafusion::common::JoinType;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::{JoinType, Result};
 use datafusion::logical_expr::utils::conjunction;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit, when};
+use datafusion::logical_expr::{Expr, Join, LogicalPlan, LogicalPlanBuilder, lit, when};
 use datafusion::optimizer::OptimizerConfig;
 
 use super::Outer;
-use super::correlation::{Needed, check_can_be_joined};
-use super::totals::{Total, input_of_plain};
+use super::correlation::{check_reach, is_correlated, refuse};
+use super::lift::Needed;
+use super::totals::{Total, is_plain};
+use crate::guards::has_expr;
 use crate::guards::hooks::Rewritten;
 
 fn subquery_in(side: &LogicalPlan) -> Option<&LogicalPlan> {
@@ -21,7 +23,19 @@ fn subquery_in(side: &LogicalPlan) -> Option<&LogicalPlan> {
     }
 }
 
-/// A total has one row for each of the left side, so its columns become scalar subqueries.
+/// Whether a plan has a reference that no LATERAL join inside it resolves.
+pub(super) fn is_free(reference: &Expr, plan: &LogicalPlan) -> bool {
+    let mut inputs = plan.inputs();
+    if let (LogicalPlan::Join(join), Expr::OuterReferenceColumn(_, column)) = (plan, reference)
+        && subquery_in(&join.right).is_some()
+        && join.left.schema().has_column(column)
+    {
+        inputs.pop();
+    }
+    has_expr(plan, |part| part == reference).unwrap_or(true)
+        || inputs.into_iter().any(|input| is_free(reference, input))
+}
+
 pub(super) fn rewrite_join(node: LogicalPlan, config: &dyn OptimizerConfig) -> Rewritten {
     let LogicalPlan::Join(join) = &node else {
         return Ok(Transformed::no(node));
@@ -29,26 +43,76 @@ pub(super) fn rewrite_join(node: LogicalPlan, config: &dyn OptimizerConfig) -> R
     let Some(rows) = subquery_in(&join.right) else {
         return Ok(Transformed::no(node));
     };
-    if let Some(input) = input_of_plain(rows)? {
-        check_can_be_joined(input, Needed::Rows)?;
-        return Ok(Transformed::no(node));
+    if !matches!(join.join_type, JoinType::Inner | JoinType::Left) {
+        return refuse("in a LATERAL join that is not CROSS, INNER or LEFT");
     }
     let outer = Outer {
         schema: (**join.left.schema()).clone(),
         config,
     };
-    let total = Total::of(rows, &outer)?;
-    let (Some(total), JoinType::Inner | JoinType::Left) = (total, join.join_type) else {
-        check_can_be_joined(rows, Needed::Rows)?;
+    // DataFusion computes all the aggregates of a plain total in one join.
+    if is_plain(rows)? && is_correlated(rows)? && has_own_names(join) {
+        check_reach(rows, &outer.schema)?;
         return Ok(Transformed::no(node));
+    }
+    let joined = match Total::of(rows, &outer)? {
+        Some(total) => project_total(join, &total)?,
+        None => join_lifted(join, &outer)?,
     };
+    Ok(Transformed::yes(joined))
+}
 
-    let right = join.right.schema();
+/// DataFusion takes a left column with no table name for the subquery's column of that name, and
+/// needs a table name for the columns that it adds to the subquery.
+fn has_own_names(join: &Join) -> bool {
+    join.schema.iter().all(|(table, _)| table.is_some())
+}
+
+/// The whole of a join's ON.
+pub(super) fn condition_of(join: &Join) -> Option<Expr> {
     let equalities = join
         .on
         .iter()
         .map(|(left, right)| left.clone().eq(right.clone()));
-    let on = conjunction(equalities.chain(join.filter.clone())).unwrap_or(lit(true));
+    conjunction(
+        equalities
+            .chain(join.filter.clone())
+            .filter(|condition| *condition != lit(true)),
+    )
+}
+
+/// Joins the subquery's rows for all outer rows, on its correlation.
+fn join_lifted(join: &Join, outer: &Outer<'_>) -> Result<LogicalPlan> {
+    let mut lifted = outer.lift(&join.right, Needed::Rows)?;
+    let pads_deferred = join.join_type == JoinType::Left && !lifted.deferred.is_empty();
+    let is_matched = pads_deferred.then(|| lifted.carry(lit(true))).transpose()?;
+
+    let mut columns = Vec::new();
+    for name in join.schema.columns() {
+        let Some(value) = lifted.deferred.get(&name) else {
+            columns.push(Expr::Column(name));
+            continue;
+        };
+        let mut value = outer.as_own(value.clone())?;
+        if let Some(is_matched) = &is_matched {
+            value = when(is_matched.clone(), value).end()?;
+        }
+        columns.push(value.alias_qualified(name.relation, name.name));
+    }
+    let on = condition_of(join)
+        .map(|on| lifted.resolve(&on))
+        .transpose()?;
+    let on = conjunction(lifted.conditions.into_iter().chain(on)).unwrap_or(lit(true));
+    LogicalPlanBuilder::from(Arc::clone(&join.left))
+        .join_on(lifted.rows, join.join_type, [outer.as_own(on)?])?
+        .project(columns)?
+        .build()
+}
+
+/// A total has one row for each of the left side, so its columns become scalar subqueries.
+fn project_total(join: &Join, total: &Total) -> Result<LogicalPlan> {
+    let right = join.right.schema();
+    let on = condition_of(join).unwrap_or(lit(true));
     let on = on.transform_up(|expr| {
         match expr
             .try_as_col()
@@ -78,5 +142,5 @@ pub(super) fn rewrite_join(node: LogicalPlan, config: &dyn OptimizerConfig) -> R
     if join.join_type == JoinType::Inner {
         left = left.filter(is_matched)?;
     }
-    left.project(columns)?.build().map(Transformed::yes)
+    left.project(columns)?.build()
 }

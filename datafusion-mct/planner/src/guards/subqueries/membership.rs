@@ -15,7 +15,8 @@ use datafusion::logical_expr::{
     Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, binary_expr, lit, when,
 };
 
-use super::correlation::{Needed, check_can_be_joined, is_correlated};
+use super::correlation::{check_reach, is_correlated, is_simple};
+use super::scalars::first_column;
 use super::totals::{Total, is_total};
 use super::{Outer, negated_if, subquery};
 
@@ -64,11 +65,15 @@ impl Membership {
     }
 
     /// Whether DataFusion's semi join is right for it in a filter.
-    pub fn is_plain_in(&self) -> Result<bool> {
-        if !self.is_in || !self.value.any_column_refs() || is_total(&self.rows)? {
+    pub fn is_plain_in(&self, outer: &Outer<'_>) -> Result<bool> {
+        if !self.is_in || !self.value.any_column_refs() || self.value.contains_outer() {
             return Ok(false);
         }
-        check_can_be_joined(&self.rows, Needed::Rows).map(|()| true)
+        if !is_correlated(&self.rows)? {
+            return Ok(true);
+        }
+        check_reach(&self.rows, &outer.schema)?;
+        Ok(!is_total(&self.rows)? && is_simple(&self.rows)?)
     }
 
     /// An expression that is true when the test is.
@@ -98,7 +103,9 @@ impl Membership {
 
     fn parts(&self, outer: &Outer<'_>) -> Result<Parts> {
         let value = outer.rewrite_value(self.value.clone())?.data;
-        if let Some(total) = Total::of(&self.rows, outer)? {
+        if is_correlated(&self.rows)?
+            && let Some(total) = Total::of(&self.rows, outer)?
+        {
             let comparison = binary_expr(value, self.operator, total.first());
             return Ok(Parts {
                 any_match: total.exists().and(comparison.clone().is_true()),
@@ -108,7 +115,7 @@ impl Membership {
         // The subquery may read the same table as its outer query, so its column gets a name of its
         // own.
         let name = outer.config.alias_generator().next("__member");
-        let first = Expr::Column(Column::from(self.rows.schema().qualified_field(0)));
+        let first = first_column(&self.rows);
         let may_be_null = first.nullable(self.rows.schema())? || value.nullable(&outer.schema)?;
         let rows =
             LogicalPlanBuilder::from(Arc::clone(&self.rows)).project([first.alias(&name)])?;

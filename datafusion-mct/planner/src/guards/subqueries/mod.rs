@@ -2,11 +2,15 @@
 //! rewritten into those.
 //!
 //! It is right for EXISTS, for an IN whose NULL counts as false, and for a correlated scalar
-//! subquery that is one aggregate.
+//! subquery that is one aggregate, if the only correlation is in the subquery's own WHERE.
 
 mod correlation;
+mod kinds;
 mod lateral;
+mod lift;
 mod membership;
+mod placement;
+mod scalars;
 mod totals;
 mod unnest;
 
@@ -18,22 +22,38 @@ use datafusion::functions_aggregate::count::count_all;
 use datafusion::logical_expr::expr::Exists;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
-    Expr, Filter, LogicalPlan, LogicalPlanBuilder, Operator, Subquery, col, lit,
+    Expr, Filter, LogicalPlan, LogicalPlanBuilder, Operator, Subquery, lit,
 };
 use datafusion::optimizer::decorrelate_predicate_subquery::DecorrelatePredicateSubquery;
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 
-use self::correlation::{Needed, check_can_be_joined, is_correlated};
+use self::correlation::{check_reach, free_references, is_correlated, is_simple, refuse};
+use self::kinds::{is_scalar, is_subquery, is_test};
+use self::lift::{Lifted, Needed};
 use self::membership::Membership;
+use self::placement::{filter_above, needs_join, place_subqueries, project_below};
 use self::totals::Total;
 use super::hooks::{Hook, Place, Rewritten};
-use super::{has_expr, rewrite_exprs};
+use super::{has_expr, has_node, rewrite_exprs, rewrite_nodes};
 
-pub(super) const HOOKS: &[Hook] = &[Hook::Optimizer {
-    name: "mct_subqueries",
-    place: Place::First,
-    rewrite: rewrite_plan,
-}];
+pub(super) const HOOKS: &[Hook] = &[
+    Hook::AfterCoercion {
+        name: "mct_subquery_shapes",
+        rewrite: |plan, _| reshape(plan),
+    },
+    Hook::Optimizer {
+        name: "mct_subqueries",
+        place: Place::First,
+        rewrite: rewrite_plan,
+    },
+    Hook::AfterOptimizer(check_all_joined),
+    Hook::Functions(|| {
+        vec![
+            Arc::clone(&scalars::NULLABLE),
+            Arc::clone(&scalars::ONLY_ROW),
+        ]
+    }),
+];
 
 /// The node whose subqueries are rewritten.
 struct Outer<'a> {
@@ -42,19 +62,33 @@ struct Outer<'a> {
     config: &'a dyn OptimizerConfig,
 }
 
+/// Rewrites the subqueries that DataFusion's analyzer would refuse, or give a wrong type.
+fn reshape(plan: LogicalPlan) -> Result<LogicalPlan> {
+    if !has_node(&plan, |node| has_expr(node, is_subquery))? {
+        return Ok(plan);
+    }
+    let plan = rewrite_nodes(plan, place_subqueries)?;
+    let plan = rewrite_nodes(plan, scalars::make_totals)?;
+    Ok(scalars::declare_nullable(plan)?.data)
+}
+
 fn rewrite_plan(plan: LogicalPlan, config: &dyn OptimizerConfig) -> Rewritten {
-    plan.transform_up_with_subqueries(|node| {
-        rewrite_node(node, config)?
-            .transform_data(unnest::lower_lateral)?
-            .transform_data(|node| lateral::rewrite_join(node, config))
+    scalars::declare_nullable(plan)?.transform_data(|plan| {
+        plan.transform_up_with_subqueries(|node| {
+            rewrite_node(node, config)?
+                .transform_data(unnest::lower_lateral)?
+                .transform_data(|node| lateral::rewrite_join(node, config))
+        })
     })
 }
 
-fn is_subquery(expr: &Expr) -> bool {
-    matches!(
-        expr,
-        Expr::InSubquery(_) | Expr::SetComparison(_) | Expr::Exists(_) | Expr::ScalarSubquery(_)
-    )
+/// DataFusion leaves a subquery that it can't join in the plan, and fails on it later.
+fn check_all_joined(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let is_left = |expr: &Expr| needs_join(expr) || matches!(expr, Expr::OuterReferenceColumn(..));
+    if has_node(&plan, |node| has_expr(node, is_left))? {
+        return not_impl_err!("a subquery of this shape, or in this place. Write it as a join");
+    }
+    Ok(plan)
 }
 
 fn rewrite_node(plan: LogicalPlan, config: &dyn OptimizerConfig) -> Rewritten {
@@ -65,17 +99,12 @@ fn rewrite_node(plan: LogicalPlan, config: &dyn OptimizerConfig) -> Rewritten {
         schema: merge_schema(&plan.inputs()),
         config,
     };
-    let has_test = has_expr(&plan, |expr| {
-        is_subquery(expr) && !matches!(expr, Expr::ScalarSubquery(_))
-    })?;
+    let has_test = has_expr(&plan, is_test)?;
     match plan {
         // DataFusion would push a correlated test to the left input, whichever it refers to.
-        LogicalPlan::Join(mut join) if has_test && join.join_type == JoinType::Inner => {
-            let condition = outer
-                .rewrite_condition(join.filter.take().unwrap_or(lit(true)))?
-                .data;
-            let filter = Filter::try_new(condition, Arc::new(LogicalPlan::Join(join)))?;
-            Ok(Transformed::yes(LogicalPlan::Filter(filter)))
+        LogicalPlan::Join(join) if has_test && join.join_type == JoinType::Inner => {
+            let filter = rewrite_node(filter_above(join)?, config)?;
+            Ok(Transformed::yes(filter.data))
         }
         LogicalPlan::Filter(_) | LogicalPlan::Join(_) => {
             plan.map_expressions(|expr| outer.rewrite_condition(expr))
@@ -83,7 +112,7 @@ fn rewrite_node(plan: LogicalPlan, config: &dyn OptimizerConfig) -> Rewritten {
         LogicalPlan::Projection(_) | LogicalPlan::Aggregate(_) => {
             rewrite_exprs(plan, |expr| outer.rewrite_value(expr))?
                 .transform_data(|plan| join_marks(plan, config))?
-                .transform_data(|plan| project_scalars(plan, config))
+                .transform_data(|plan| outer.project_scalars(plan))
         }
         _ => rewrite_exprs(plan, |expr| outer.rewrite_value(expr)),
     }
@@ -99,7 +128,7 @@ impl Outer<'_> {
                 return Ok(Transformed::no(expr));
             }
             let mut rewritten = match Membership::of(&expr) {
-                Some(test) if test.is_plain_in()? => {
+                Some(test) if test.is_plain_in(self)? => {
                     expr.map_children(|value| self.rewrite_value(value))?
                 }
                 Some(test) => Transformed::yes(test.as_condition(self)?),
@@ -121,7 +150,7 @@ impl Outer<'_> {
                     let exists = self.exists(LogicalPlan::clone(&subquery.subquery))?;
                     Some(negated_if(*negated, exists))
                 }
-                Expr::ScalarSubquery(subquery) => self.scalar(&subquery.subquery)?,
+                Expr::ScalarSubquery(subquery) => self.scalar(subquery)?,
                 _ => None,
             };
             Ok(rewritten.map_or(Transformed::no(expr), Transformed::yes))
@@ -129,14 +158,23 @@ impl Outer<'_> {
     }
 
     /// What takes the place of a scalar subquery. `None` if DataFusion gets it right as it is.
-    fn scalar(&self, rows: &LogicalPlan) -> Result<Option<Expr>> {
-        if let Some(input) = totals::input_of_plain(rows)? {
-            return check_can_be_joined(input, Needed::Rows).map(|()| None);
+    fn scalar(&self, scalar: &Subquery) -> Result<Option<Expr>> {
+        let rows = &scalar.subquery;
+        if !is_correlated(rows)? {
+            if self.joins_all_scalars() && scalars::may_have_several(rows) {
+                return scalars::of_only_row(scalars::first_column(rows), rows).map(Some);
+            }
+            // The references that it lists may have been those of a LATERAL inside it.
+            let is_stale = !scalar.outer_ref_columns.is_empty();
+            return Ok(is_stale.then(|| Expr::ScalarSubquery(subquery(LogicalPlan::clone(rows)))));
         }
-        match Total::of(rows, self)? {
-            Some(total) => total.scalar().map(Some),
-            None => check_can_be_joined(rows, Needed::Rows).map(|()| None),
+        check_reach(rows, &self.schema)?;
+        if totals::is_plain(rows)? {
+            return Ok(None);
         }
+        Total::of(rows, self)?
+            .map(|total| total.scalar())
+            .transpose()
     }
 
     /// An expression for whether a subquery has rows.
@@ -148,17 +186,59 @@ impl Outer<'_> {
                 .build()?;
             return Ok(Expr::ScalarSubquery(subquery(count)).gt(lit(0_i64)));
         }
+        check_reach(&rows, &self.schema)?;
         if let Some(total) = Total::of(&rows, self)? {
             return Ok(total.exists());
         }
-        check_can_be_joined(&rows, Needed::Existence)?;
-        Ok(Expr::Exists(Exists::new(subquery(rows), false)))
+        if is_simple(&rows)? {
+            return Ok(Expr::Exists(Exists::new(subquery(rows), false)));
+        }
+        let mut lifted = self.lift(&rows, Needed::Existence)?;
+        lifted.keep_only_carried()?;
+        if lifted.conditions.is_empty() {
+            return self.exists(lifted.rows);
+        }
+        Ok(Expr::Exists(Exists::new(
+            subquery(lifted.into_filter()?),
+            false,
+        )))
+    }
+
+    /// An expression of a subquery, with this query's columns in place of the references to them.
+    fn as_own(&self, expr: Expr) -> Result<Expr> {
+        let replace = |part| match part {
+            Expr::OuterReferenceColumn(_, column) if self.schema.has_column(&column) => {
+                Ok(Transformed::yes(column.into()))
+            }
+            other => Ok(Transformed::no(other)),
+        };
+        Ok(expr.transform_up(replace)?.data)
+    }
+
+    fn lift(&self, rows: &LogicalPlan, needed: Needed) -> Result<Lifted<'_>> {
+        Lifted::of(rows, needed, self.config.alias_generator())
+    }
+
+    /// Workers need each scalar subquery joined, also one that isn't correlated.
+    fn joins_all_scalars(&self) -> bool {
+        let options = self.config.options();
+        !options
+            .optimizer
+            .enable_physical_uncorrelated_scalar_subquery
+    }
+
+    /// DataFusion joins none in an aggregate.
+    fn project_scalars(&self, plan: LogicalPlan) -> Rewritten {
+        if self.joins_all_scalars() && matches!(plan, LogicalPlan::Aggregate(_)) {
+            return project_below(plan, is_scalar);
+        }
+        Ok(Transformed::no(plan))
     }
 }
 
 fn subquery(rows: LogicalPlan) -> Subquery {
     Subquery {
-        outer_ref_columns: rows.all_out_ref_exprs(),
+        outer_ref_columns: free_references(&rows),
         subquery: Arc::new(rows),
         spans: Spans::new(),
     }
@@ -189,7 +269,7 @@ fn join_marks(plan: LogicalPlan, config: &dyn OptimizerConfig) -> Rewritten {
             input = Arc::clone(marked);
             return Ok(Transformed::yes(Expr::clone(mark)));
         }
-        not_impl_err!("this correlation of a subquery with its outer query")
+        refuse("in this way")
     };
     let rewritten = rewrite_exprs(plan, |expr| expr.transform_up(&mut join))?;
     if !rewritten.transformed {
@@ -198,34 +278,4 @@ fn join_marks(plan: LogicalPlan, config: &dyn OptimizerConfig) -> Rewritten {
     rewritten
         .data
         .map_children(|_| Ok(Transformed::yes(LogicalPlan::clone(&input))))
-}
-
-/// Workers need each scalar subquery joined, which DataFusion doesn't do in an aggregate.
-/// So the subquery moves to a projection below it.
-fn project_scalars(plan: LogicalPlan, config: &dyn OptimizerConfig) -> Rewritten {
-    let runs_without_joins = config
-        .options()
-        .optimizer
-        .enable_physical_uncorrelated_scalar_subquery;
-    if runs_without_joins || !matches!(plan, LogicalPlan::Aggregate(_)) {
-        return Ok(Transformed::no(plan));
-    }
-    let mut scalars = Vec::new();
-    let mut take = |expr: Expr| {
-        if !matches!(expr, Expr::ScalarSubquery(_)) {
-            return Ok(Transformed::no(expr));
-        }
-        let name = config.alias_generator().next("__scalar");
-        scalars.push(expr.alias(&name));
-        Ok(Transformed::yes(col(name)))
-    };
-    let rewritten = rewrite_exprs(plan, |expr| expr.transform_up(&mut take))?;
-    if scalars.is_empty() {
-        return Ok(rewritten);
-    }
-    rewritten.data.map_children(|input| {
-        let columns = input.schema().columns().into_iter().map(Expr::Column);
-        let projection = LogicalPlanBuilder::from(input).project(columns.chain(scalars.clone()))?;
-        projection.build().map(Transformed::yes)
-    })
 }

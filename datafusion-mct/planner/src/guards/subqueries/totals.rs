@@ -9,11 +9,14 @@ use std::sync::Arc;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{Column, DFSchema, Result};
 use datafusion::logical_expr::{
-    Aggregate, Distinct, Expr, FetchType, LogicalPlan, LogicalPlanBuilder, SkipType, lit, when,
+    Aggregate, Distinct, Expr, LogicalPlan, LogicalPlanBuilder, Operator, lit, when,
 };
 
-use super::correlation::{Needed, check_can_be_joined, is_correlated};
-use super::{Outer, is_subquery, subquery};
+use super::correlation::{Key, check_reach, is_simple};
+use super::kinds::is_subquery;
+use super::lift::{Needed, keeps_first_row, refuse_unequal};
+use super::placement::needs_join;
+use super::{Outer, subquery};
 use crate::guards::has_expr;
 
 /// The one row of such a subquery, as expressions of the outer query.
@@ -26,38 +29,22 @@ pub(super) struct Total {
 /// The input of a node that makes at most one row of one row.
 fn input_of_row(plan: &LogicalPlan) -> Result<Option<&LogicalPlan>> {
     let keeps_one = match plan {
-        LogicalPlan::Projection(_) | LogicalPlan::Filter(_) => {
-            let is_correlated_below = |expr: &Expr| {
-                is_subquery(expr)
-                    && !matches!(expr, Expr::ScalarSubquery(scalar) if scalar.outer_ref_columns.is_empty())
-            };
-            !has_expr(plan, is_correlated_below)?
-        }
+        LogicalPlan::Projection(_) | LogicalPlan::Filter(_) => !has_expr(plan, needs_join)?,
         LogicalPlan::SubqueryAlias(_)
         | LogicalPlan::Sort(_)
         | LogicalPlan::Distinct(Distinct::All(_)) => true,
-        LogicalPlan::Limit(limit) => {
-            matches!(limit.get_skip_type()?, SkipType::Literal(0))
-                && matches!(
-                    limit.get_fetch_type()?,
-                    FetchType::Literal(None | Some(1..))
-                )
-        }
+        LogicalPlan::Limit(limit) => keeps_first_row(limit)?,
         _ => false,
     };
     Ok(keeps_one.then(|| plan.inputs()[0]))
 }
 
-/// The node, if it is an aggregate with no groups whose input refers to the outer query.
-fn as_correlated_total(plan: &LogicalPlan) -> Result<Option<&Aggregate>> {
-    Ok(match plan {
-        LogicalPlan::Aggregate(total)
-            if total.group_expr.is_empty() && is_correlated(&total.input)? =>
-        {
-            Some(total)
-        }
+/// The node, if it is an aggregate with no groups.
+fn as_total(plan: &LogicalPlan) -> Option<&Aggregate> {
+    match plan {
+        LogicalPlan::Aggregate(total) if total.group_expr.is_empty() => Some(total),
         _ => None,
-    })
+    }
 }
 
 /// Whether a subquery's only row comes from such an aggregate.
@@ -65,33 +52,55 @@ pub(super) fn is_total(mut rows: &LogicalPlan) -> Result<bool> {
     while let Some(input) = input_of_row(rows)? {
         rows = input;
     }
-    Ok(as_correlated_total(rows)?.is_some())
+    Ok(as_total(rows).is_some())
 }
 
-/// The aggregate's input, if the subquery is a correlated total or an expression of one.
-/// DataFusion gets those right.
-pub(super) fn input_of_plain(rows: &LogicalPlan) -> Result<Option<&LogicalPlan>> {
+/// Whether a subquery is a simply correlated total, or an expression of one. DataFusion gets those
+/// right.
+pub(super) fn is_plain(rows: &LogicalPlan) -> Result<bool> {
     let total = match rows {
         LogicalPlan::Projection(projection)
             if projection.expr.iter().all(Expr::any_column_refs)
-                && !rows.contains_outer_reference()
                 && !has_expr(rows, is_subquery)? =>
         {
             &projection.input
         }
         other => other,
     };
-    Ok(as_correlated_total(total)?.map(|total| &*total.input))
+    Ok(as_total(total).is_some() && is_simple(rows)?)
+}
+
+/// A total's input, correlated only by `column = outer value`.
+fn keyed_input(total: &Aggregate, outer: &Outer<'_>) -> Result<Arc<LogicalPlan>> {
+    if is_simple(&LogicalPlan::Aggregate(total.clone()))? {
+        return Ok(Arc::clone(&total.input));
+    }
+    let mut lifted = outer.lift(&total.input, Needed::Rows)?;
+    for call in &total.aggr_expr {
+        lifted.inner_only(call, "in an aggregate's argument")?;
+    }
+    for condition in std::mem::take(&mut lifted.conditions) {
+        let keyed = match Key::of(&condition) {
+            _ if !condition.any_column_refs() => lifted.carry(lit(true))?.eq(condition),
+            Some(key) if key.operator == Operator::Eq && key.inner.try_as_col().is_some() => {
+                condition
+            }
+            _ => return refuse_unequal("an aggregate, or in a scalar subquery"),
+        };
+        lifted.conditions.push(keyed);
+    }
+    lifted.into_filter().map(Arc::new)
 }
 
 impl Total {
-    /// `None` if the subquery is no correlated total.
+    /// `None` if the subquery is no total.
     pub fn of(rows: &LogicalPlan, outer: &Outer<'_>) -> Result<Option<Self>> {
-        if let Some(total) = as_correlated_total(rows)? {
-            check_can_be_joined(&total.input, Needed::Rows)?;
+        if let Some(total) = as_total(rows) {
+            check_reach(rows, &outer.schema)?;
+            let input = keyed_input(total, outer)?;
             let alone = |call: &Expr| {
                 let aggregate =
-                    Aggregate::try_new(Arc::clone(&total.input), Vec::new(), vec![call.clone()])?;
+                    Aggregate::try_new(Arc::clone(&input), Vec::new(), vec![call.clone()])?;
                 // The outer query may have an aggregate of the same name.
                 let value = Expr::Column(Column::from(aggregate.schema.qualified_field(0)));
                 let value = value.alias(outer.config.alias_generator().next("__total"));
@@ -110,7 +119,7 @@ impl Total {
         let Some(mut total) = Self::of(input, outer)? else {
             return Ok(None);
         };
-        let lift = |expr: &Expr| total.lift(expr, input.schema(), &outer.schema);
+        let lift = |expr: &Expr| total.lift(expr, input.schema(), outer);
         match rows {
             LogicalPlan::Projection(projection) => {
                 total.columns = projection.expr.iter().map(lift).collect::<Result<_>>()?;
@@ -124,20 +133,17 @@ impl Total {
     }
 
     /// An expression on the row, whose columns are those of `schema`, as one of the outer query.
-    fn lift(&self, expr: &Expr, schema: &DFSchema, outer: &DFSchema) -> Result<Expr> {
+    fn lift(&self, expr: &Expr, schema: &DFSchema, outer: &Outer<'_>) -> Result<Expr> {
         let replace = |expr| {
             Ok(match expr {
                 Expr::Alias(alias) => Transformed::yes(*alias.expr),
                 Expr::Column(column) => {
                     Transformed::yes(self.columns[schema.index_of_column(&column)?].clone())
                 }
-                Expr::OuterReferenceColumn(_, column) if outer.has_column(&column) => {
-                    Transformed::yes(column.into())
-                }
                 other => Transformed::no(other),
             })
         };
-        expr.clone().transform_up(replace).data()
+        outer.as_own(expr.clone().transform_up(replace).data()?)
     }
 
     /// Whether the row passes the subquery's filters.

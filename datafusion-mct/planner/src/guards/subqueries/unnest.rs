@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{Column, DFSchema, JoinType, NullHandling, Result, not_impl_err};
-use datafusion::logical_expr::utils::conjunction;
-use datafusion::logical_expr::{Expr, Join, LogicalPlan, LogicalPlanBuilder, lit};
+use datafusion::logical_expr::{Expr, Join, LogicalPlan, LogicalPlanBuilder};
 
+use super::lateral::condition_of;
 use crate::guards::unnested_keys::forget_keys;
 
 /// Replaces a join with UNNEST by an unnesting of its left side.
@@ -18,21 +18,14 @@ pub(super) fn lower_lateral(plan: LogicalPlan) -> Result<Transformed<LogicalPlan
         LogicalPlan::Join(join) if is_lateral_unnest(&join.right) => join,
         other => return Ok(Transformed::no(other)),
     };
+    let condition = condition_of(&join);
     let Join {
         left,
         right,
-        on,
-        filter,
         join_type,
         schema,
         ..
     } = join;
-    let equalities = on.into_iter().map(|(left, right)| left.eq(right));
-    let condition = conjunction(
-        equalities
-            .chain(filter)
-            .filter(|condition| *condition != lit(true)),
-    );
     let keeps_empty = match join_type {
         JoinType::Inner => false,
         JoinType::Left if condition.is_none() => true,

@@ -1,0 +1,47 @@
+//! DataFusion plans the elements of `[a, b]` apart from their query, so they can't read an outer
+//! query, the left side of an UNNEST or a CTE. Those of `make_array(a, b)` can.
+
+use std::ops::ControlFlow;
+
+use datafusion::sql::sqlparser::ast::{
+    self, FunctionArg, FunctionArgumentList, FunctionArguments, Ident, visit_expressions,
+};
+
+use super::hooks::Hook;
+
+pub(super) const HOOKS: &[Hook] = &[Hook::SqlExpr(spell_as_call)];
+
+fn spell_as_call(expr: &mut ast::Expr) {
+    let ast::Expr::Array(list) = expr else {
+        return;
+    };
+    let find_name = |part: &ast::Expr| match part {
+        ast::Expr::Identifier(_)
+        | ast::Expr::CompoundIdentifier(_)
+        | ast::Expr::Subquery(_)
+        | ast::Expr::InSubquery { .. }
+        | ast::Expr::Exists { .. } => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    };
+    if visit_expressions(&list.elem, find_name).is_continue() {
+        return;
+    }
+    let elements = list.elem.drain(..);
+    let args = elements
+        .map(|element| FunctionArg::Unnamed(element.into()))
+        .collect();
+    *expr = ast::Expr::Function(ast::Function {
+        name: vec![Ident::new("make_array")].into(),
+        uses_odbc_syntax: false,
+        parameters: FunctionArguments::None,
+        args: FunctionArguments::List(FunctionArgumentList {
+            duplicate_treatment: None,
+            args,
+            clauses: Vec::new(),
+        }),
+        filter: None,
+        null_treatment: None,
+        over: None,
+        within_group: Vec::new(),
+    });
+}

@@ -1,0 +1,68 @@
+//! In an expression, the parser takes `((SELECT ..) UNION (SELECT ..))` for a value in parentheses.
+
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
+
+use super::tokens::keyword;
+
+/// Respells each such subquery as `(SELECT * FROM ((SELECT ..) UNION (SELECT ..)))`.
+pub(super) fn respell_set_operands(tokens: &mut Vec<TokenWithSpan>) {
+    for open in (1..tokens.len()).rev() {
+        if tokens[open].token == Token::LParen
+            && expects_value(&tokens[..open])
+            && let Some(first_end) = closing(tokens, open + 1)
+            && is_set_operator(tokens.get(first_end + 1))
+            && let Some(close) = closing(tokens, open)
+        {
+            let start = [
+                Token::make_keyword("SELECT"),
+                Token::Mul,
+                Token::make_keyword("FROM"),
+                Token::LParen,
+            ];
+            let span = tokens[open].span;
+            tokens.insert(close, tokens[close].clone());
+            tokens.splice(
+                open + 1..open + 1,
+                start.map(|token| TokenWithSpan::new(token, span)),
+            );
+        }
+    }
+}
+
+/// Whether some tokens end in SELECT or a comparison, which may have ANY, SOME or ALL.
+fn expects_value(mut before: &[TokenWithSpan]) -> bool {
+    use Token::{Eq, Gt, GtEq, Lt, LtEq, Neq};
+    match keyword(before.last()) {
+        Keyword::SELECT => return true,
+        Keyword::ANY | Keyword::SOME | Keyword::ALL => before = &before[..before.len() - 1],
+        _ => {}
+    }
+    before
+        .last()
+        .is_some_and(|last| matches!(last.token, Eq | Neq | Lt | LtEq | Gt | GtEq))
+}
+
+fn is_set_operator(token: Option<&TokenWithSpan>) -> bool {
+    matches!(
+        keyword(token),
+        Keyword::UNION | Keyword::INTERSECT | Keyword::EXCEPT
+    )
+}
+
+/// Where the parenthesis at an index is closed. `None` if there is none, or it stays open.
+fn closing(tokens: &[TokenWithSpan], open: usize) -> Option<usize> {
+    if tokens.get(open)?.token != Token::LParen {
+        return None;
+    }
+    let mut depth = 0_usize;
+    let length = tokens[open..].iter().position(|token| {
+        match token.token {
+            Token::LParen => depth += 1,
+            Token::RParen => depth -= 1,
+            _ => {}
+        }
+        depth == 0
+    });
+    length.map(|length| open + length)
+}
