@@ -97,7 +97,8 @@ pub(super) fn is_simple(rows: &LogicalPlan) -> Result<bool> {
         .iter()
         .flat_map(|condition| condition.column_refs())
         .collect();
-    Ok(conditions.iter().all(is_joinable)
+    Ok(!compared.is_empty()
+        && conditions.iter().all(is_joinable)
         && !has_namesakes(rows, &compared)
         && !is_correlated(&filter.input)?)
 }

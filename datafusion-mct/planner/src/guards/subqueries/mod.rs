@@ -195,8 +195,11 @@ impl Outer<'_> {
         }
         let mut lifted = self.lift(&rows, Needed::Existence)?;
         lifted.keep_only_carried()?;
-        if lifted.conditions.is_empty() {
-            return self.exists(lifted.rows);
+        // With no column to compare, there is nothing to join on.
+        if !lifted.conditions.iter().any(Expr::any_column_refs) {
+            let has_rows = self.exists(lifted.rows)?;
+            let passes = lifted.conditions.into_iter().map(Expr::is_true);
+            return self.as_own(passes.fold(has_rows, Expr::and));
         }
         Ok(Expr::Exists(Exists::new(
             subquery(lifted.into_filter()?),
@@ -216,7 +219,7 @@ impl Outer<'_> {
     }
 
     fn lift(&self, rows: &LogicalPlan, needed: Needed) -> Result<Lifted<'_>> {
-        Lifted::of(rows, needed, self.config.alias_generator())
+        Lifted::of(rows, needed, self.config)
     }
 
     /// Workers need each scalar subquery joined, also one that isn't correlated.

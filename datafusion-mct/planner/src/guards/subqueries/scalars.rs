@@ -13,7 +13,7 @@ use datafusion::logical_expr::{
     Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Projection, ScalarUDF, lit, when,
 };
 
-use super::correlation::check_reach;
+use super::correlation::{check_reach, is_simple};
 use super::kinds::{has_subquery, is_correlated_scalar};
 use super::subquery;
 use super::totals::is_total;
@@ -84,6 +84,7 @@ pub(super) fn make_totals(node: LogicalPlan) -> Rewritten {
         check_reach(rows, &outer)?;
         let total = match &**rows {
             _ if is_total(rows)? && !may_have_several(rows) => return Ok(Transformed::no(expr)),
+            _ if filters_one_row(rows)? => return Ok(Transformed::no(expr)),
             // DataFusion goes by a LIMIT above the total.
             _ if is_total(rows)? => {
                 let first = LogicalPlanBuilder::from(Arc::clone(rows)).limit(0, Some(1))?;
@@ -99,6 +100,12 @@ pub(super) fn make_totals(node: LogicalPlan) -> Rewritten {
         Ok(Transformed::yes(total))
     };
     rewrite_exprs(node, |expr| expr.transform_up(make_total))
+}
+
+/// Whether a subquery only filters a single row. DataFusion joins that on any condition.
+fn filters_one_row(rows: &LogicalPlan) -> Result<bool> {
+    let is_one_row = |node: &LogicalPlan| matches!(node, LogicalPlan::Filter(filter) if !may_have_several(&filter.input));
+    Ok(rows.inputs().into_iter().any(is_one_row) && !is_total(rows)? && is_simple(rows)?)
 }
 
 /// A subquery's value that reads the outer row too, as an expression of the outer query.

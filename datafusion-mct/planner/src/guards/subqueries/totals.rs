@@ -7,9 +7,9 @@
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::common::{Column, DFSchema, Result};
+use datafusion::common::{Column, DFSchema, Result, ScalarValue};
 use datafusion::logical_expr::{
-    Aggregate, Distinct, Expr, LogicalPlan, LogicalPlanBuilder, Operator, lit, when,
+    Aggregate, Distinct, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, lit, when,
 };
 
 use super::correlation::{Key, check_reach, is_simple};
@@ -80,16 +80,33 @@ fn keyed_input(total: &Aggregate, outer: &Outer<'_>) -> Result<Arc<LogicalPlan>>
         lifted.inner_only(call, "in an aggregate's argument")?;
     }
     for condition in std::mem::take(&mut lifted.conditions) {
-        let keyed = match Key::of(&condition) {
-            _ if !condition.any_column_refs() => lifted.carry(lit(true))?.eq(condition),
-            Some(key) if key.operator == Operator::Eq && key.inner.try_as_col().is_some() => {
-                condition
-            }
-            _ => return refuse_unequal("an aggregate, or in a scalar subquery"),
+        if !condition.any_column_refs() {
+            let passes = lifted.carry(lit(true))?;
+            lifted.conditions.push(passes.eq(condition));
+            continue;
+        }
+        let Some(key) = Key::of(&condition).filter(|key| key.inner.try_as_col().is_some()) else {
+            return refuse_unequal("an aggregate, or in a scalar subquery");
         };
-        lifted.conditions.push(keyed);
+        if key.operator == Operator::Eq {
+            lifted.conditions.push(condition);
+            continue;
+        }
+        let filler = ScalarValue::new_default(&key.inner.get_type(lifted.rows.schema())?)?;
+        let inner_parts = never_null(key.inner, &filler)?;
+        for (inner, outer) in inner_parts.into_iter().zip(never_null(key.outer, &filler)?) {
+            let inner = lifted.carry(inner)?;
+            lifted.conditions.push(inner.eq(outer));
+        }
     }
     lifted.into_filter().map(Arc::new)
+}
+
+/// Two values that are never NULL, and that both are equal just where the value is not distinct.
+fn never_null(value: &Expr, filler: &ScalarValue) -> Result<[Expr; 2]> {
+    let is_null = value.clone().is_null();
+    let filled = when(is_null.clone(), lit(filler.clone())).otherwise(value.clone())?;
+    Ok([is_null, filled])
 }
 
 impl Total {

@@ -8,7 +8,7 @@ mod operators;
 
 use std::collections::HashMap;
 
-use datafusion::common::alias::AliasGenerator;
+use datafusion::optimizer::OptimizerConfig;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, Result};
 use datafusion::logical_expr::utils::{conjunction, split_binary, split_conjunction};
@@ -18,6 +18,7 @@ use datafusion::logical_expr::{
 
 pub(super) use self::operators::{keeps_first_row, liftable_sides};
 use super::correlation::{Key, refuse};
+use super::rewrite_node;
 use super::kinds::{has_part, is_subquery, is_test};
 
 /// What the outer query needs of a subquery's rows.
@@ -40,7 +41,7 @@ pub(super) struct Lifted<'a> {
     pub deferred: HashMap<Column, Expr>,
     /// The order in which a LIMIT would take the rows.
     order: Vec<SortExpr>,
-    names: &'a AliasGenerator,
+    config: &'a dyn OptimizerConfig,
 }
 
 impl Lifted<'_> {
@@ -66,7 +67,7 @@ impl Lifted<'_> {
 
     /// Adds a value to the rows, and gives its column.
     pub fn carry(&mut self, value: Expr) -> Result<Expr> {
-        let name = self.names.next("__carried");
+        let name = self.config.alias_generator().next("__carried");
         let mut columns = self.columns();
         columns.push(value.alias(&name));
         self.extend(|rows| rows.project(columns))?;
@@ -122,13 +123,16 @@ impl Lifted<'_> {
 
     /// An expression that reads carried copies in place of the rows' columns.
     fn lift_expr(&mut self, expr: Expr) -> Result<Expr> {
-        let replace = |part: Expr| match part {
-            Expr::Column(_) | Expr::ScalarSubquery(_) => {
-                let carried = self.carry(part)?;
-                Ok(Transformed::new(carried, true, TreeNodeRecursion::Jump))
+        let replace = |part: Expr| {
+            if part.try_as_col().is_none() && !is_subquery(&part) {
+                return Ok(Transformed::no(part));
             }
-            _ if is_subquery(&part) => refuse("in one condition with another subquery"),
-            _ => Ok(Transformed::no(part)),
+            let needs_join = is_test(&part);
+            let carried = self.carry(part)?;
+            if needs_join {
+                self.rows = rewrite_node(std::mem::take(&mut self.rows), self.config)?.data;
+            }
+            Ok(Transformed::new(carried, true, TreeNodeRecursion::Jump))
         };
         expr.transform_down(replace).data()
     }

@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 
-use datafusion::common::alias::AliasGenerator;
+use datafusion::optimizer::OptimizerConfig;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, JoinType, Result};
 use datafusion::functions_window::row_number::row_number;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction};
 use datafusion::logical_expr::{
-    Aggregate, Distinct, Expr, ExprFunctionExt, FetchType, Join, Limit, LogicalPlan, Projection,
+    Aggregate, Distinct, DistinctOn, Expr, ExprFunctionExt, FetchType, Join, Limit, LogicalPlan, Projection,
     SkipType, SortExpr, SubqueryAlias, Window, WindowFrame, lit,
 };
 
@@ -17,23 +17,23 @@ use crate::guards::filter_pushdown::has_total;
 use crate::guards::subqueries::correlation::{check_reach, is_correlated, refuse};
 
 impl<'a> Lifted<'a> {
-    pub fn of(plan: &LogicalPlan, needed: Needed, names: &'a AliasGenerator) -> Result<Self> {
+    pub fn of(plan: &LogicalPlan, needed: Needed, config: &'a dyn OptimizerConfig) -> Result<Self> {
         if !is_correlated(plan)? {
             return Ok(Self {
                 rows: plan.clone(),
                 conditions: Vec::new(),
                 deferred: HashMap::new(),
                 order: Vec::new(),
-                names,
+                config,
             });
         }
         let input = match (plan, plan.inputs().as_slice()) {
-            (LogicalPlan::Join(join), _) => return Self::of_join(join, needed, names),
+            (LogicalPlan::Join(join), _) => return Self::of_join(join, needed, config),
             (_, [input]) => *input,
             _ => return refuse("in a UNION, a VALUES or a recursive query"),
         };
         let needed_below = needed_of_input(plan, needed)?;
-        let mut lifted = Self::of(input, needed_below, names)?;
+        let mut lifted = Self::of(input, needed_below, config)?;
         plan.apply_subqueries(|nested| {
             check_reach(nested, lifted.rows.schema()).map(|()| TreeNodeRecursion::Continue)
         })?;
@@ -49,6 +49,7 @@ impl<'a> Lifted<'a> {
             LogicalPlan::Distinct(Distinct::All(input)) => {
                 lifted.group(input.schema().columns().into_iter().map(Expr::Column), &[])?;
             }
+            LogicalPlan::Distinct(Distinct::On(distinct)) => lifted.distinct_on(distinct)?,
             LogicalPlan::Aggregate(aggregate) => lifted.aggregate(aggregate, needed)?,
             LogicalPlan::Window(window) => lifted.window(window)?,
             LogicalPlan::Unnest(unnest) => {
@@ -60,12 +61,12 @@ impl<'a> Lifted<'a> {
                     rows.unnest_columns_with_options(lists, unnest.options.clone())
                 })?;
             }
-            _ => return refuse("below DISTINCT ON or a like operator"),
+            _ => return refuse("below an operator that can't be joined"),
         }
         Ok(lifted)
     }
 
-    fn of_join(join: &Join, needed: Needed, names: &'a AliasGenerator) -> Result<Self> {
+    fn of_join(join: &Join, needed: Needed, config: &'a dyn OptimizerConfig) -> Result<Self> {
         const PLACE: &str = "in an outer join, an INTERSECT or an EXCEPT";
         let (lifts_left, lifts_right) = liftable_sides(join.join_type);
         if (!lifts_left && is_correlated(&join.left)?)
@@ -74,8 +75,8 @@ impl<'a> Lifted<'a> {
             return refuse(PLACE);
         }
         let needed = needed.with_values();
-        let mut lifted = Self::of(&join.left, needed, names)?;
-        let right = Self::of(&join.right, needed, names)?;
+        let mut lifted = Self::of(&join.left, needed, config)?;
+        let right = Self::of(&join.right, needed, config)?;
         lifted.conditions.extend(right.conditions);
         lifted.deferred.extend(right.deferred);
         lifted.order.clear();
@@ -110,6 +111,9 @@ impl<'a> Lifted<'a> {
             let value = self.resolve(expr)?;
             if value.contains_outer() {
                 deferred.insert(name, self.lift_expr(value.unalias())?);
+            } else if value.is_volatile() && matches!(*projection.input, LogicalPlan::EmptyRelation(_)) {
+                // Its one value would serve every outer row.
+                return refuse("beside a volatile function, with no FROM");
             } else {
                 columns.push(value);
             }
@@ -149,23 +153,37 @@ impl<'a> Lifted<'a> {
         Ok(())
     }
 
-    /// Numbers the rows of each outer row, and keeps those in the limit's range.
     fn limit(&mut self, limit: &Limit) -> Result<()> {
         let (SkipType::Literal(skip), FetchType::Literal(fetch)) =
             (limit.get_skip_type()?, limit.get_fetch_type()?)
         else {
             return refuse("below a LIMIT or OFFSET that is not a number");
         };
+        self.keep_range(self.keys_below("a LIMIT or OFFSET")?, skip, fetch)
+    }
+
+    fn distinct_on(&mut self, distinct: &DistinctOn) -> Result<()> {
+        self.sort(distinct.sort_expr.as_deref().unwrap_or_default())?;
+        let mut keys = self.keys_below("a DISTINCT ON")?;
+        for key in &distinct.on_expr {
+            keys.push(self.inner_only(key, "in a DISTINCT ON")?);
+        }
+        self.keep_range(keys, 0, Some(1))?;
+        self.project(&Projection::try_new(distinct.select_expr.clone(), distinct.input.clone())?)
+    }
+
+    /// Numbers the rows that have the same keys, and keeps those that a LIMIT would.
+    fn keep_range(&mut self, keys: Vec<Expr>, skip: usize, fetch: Option<usize>) -> Result<()> {
         if self.order.iter().any(|key| key.expr.contains_outer()) {
-            return refuse("in the ORDER BY of a LIMIT");
+            return refuse("in an ORDER BY that chooses rows");
         }
         let has_strict_order = Some(true);
         let numbering = row_number()
-            .partition_by(self.keys_below("a LIMIT or OFFSET")?)
+            .partition_by(keys)
             .order_by(self.order.clone())
             .window_frame(WindowFrame::new(has_strict_order))
             .build()?;
-        let name = self.names.next("__position");
+        let name = self.config.alias_generator().next("__position");
         let position = Expr::Column(Column::new_unqualified(&name));
         let last = fetch.map(|fetch| skip.saturating_add(fetch));
         let bounds = [
@@ -238,7 +256,7 @@ impl Needed {
 
 fn needed_of_input(plan: &LogicalPlan, needed: Needed) -> Result<Needed> {
     Ok(match plan {
-        LogicalPlan::Filter(_) | LogicalPlan::Unnest(_) => needed.with_values(),
+        LogicalPlan::Filter(_) | LogicalPlan::Unnest(_) | LogicalPlan::Distinct(Distinct::On(_)) => needed.with_values(),
         LogicalPlan::Limit(limit) if needed == Needed::Existence && keeps_first_row(limit)? => {
             needed
         }
