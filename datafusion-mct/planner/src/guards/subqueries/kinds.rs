@@ -17,6 +17,10 @@ pub(super) fn is_subquery(expr: &Expr) -> bool {
     subquery_of(expr).is_some()
 }
 
+pub(super) fn is_reference(expr: &Expr) -> bool {
+    matches!(expr, Expr::OuterReferenceColumn(..))
+}
+
 pub(super) fn is_scalar(expr: &Expr) -> bool {
     matches!(expr, Expr::ScalarSubquery(_))
 }

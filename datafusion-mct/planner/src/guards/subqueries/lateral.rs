@@ -15,7 +15,8 @@ use super::totals::{Total, is_plain};
 use crate::guards::has_expr;
 use crate::guards::hooks::Rewritten;
 
-fn subquery_in(side: &LogicalPlan) -> Option<&LogicalPlan> {
+/// The subquery, if the right side of a join is LATERAL.
+pub(super) fn subquery_in(side: &LogicalPlan) -> Option<&LogicalPlan> {
     match side {
         LogicalPlan::SubqueryAlias(alias) => subquery_in(&alias.input),
         LogicalPlan::Subquery(subquery) => Some(&subquery.subquery),

@@ -10,6 +10,7 @@ mod lateral;
 mod lift;
 mod membership;
 mod placement;
+mod references;
 mod scalars;
 mod totals;
 mod unnest;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, JoinType, Result, Spans, not_impl_err};
+use datafusion::config::ConfigOptions;
 use datafusion::functions_aggregate::count::count_all;
 use datafusion::logical_expr::expr::Exists;
 use datafusion::logical_expr::utils::merge_schema;
@@ -28,7 +30,7 @@ use datafusion::optimizer::decorrelate_predicate_subquery::DecorrelatePredicateS
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 
 use self::correlation::{check_reach, free_references, is_correlated, is_simple, refuse};
-use self::kinds::{is_scalar, is_subquery, is_test};
+use self::kinds::{is_reference, is_scalar, is_subquery, is_test};
 use self::lift::{Lifted, Needed};
 use self::membership::Membership;
 use self::placement::{filter_above, needs_join, place_subqueries, project_below};
@@ -39,7 +41,7 @@ use super::{has_expr, has_node, rewrite_exprs, rewrite_nodes};
 pub(super) const HOOKS: &[Hook] = &[
     Hook::AfterCoercion {
         name: "mct_subquery_shapes",
-        rewrite: |plan, _| reshape(plan),
+        rewrite: |plan, context| reshape(plan, context.options),
     },
     Hook::Optimizer {
         name: "mct_subqueries",
@@ -63,13 +65,15 @@ struct Outer<'a> {
 }
 
 /// Rewrites the subqueries that DataFusion's analyzer would refuse, or give a wrong type.
-fn reshape(plan: LogicalPlan) -> Result<LogicalPlan> {
-    if !has_node(&plan, |node| has_expr(node, is_subquery))? {
+fn reshape(plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
+    let is_concerned = |expr: &Expr| is_subquery(expr) || is_reference(expr);
+    if !has_node(&plan, |node| has_expr(node, is_concerned))? {
         return Ok(plan);
     }
+    let plan = scalars::declare_nullable(plan)?.data;
+    let plan = references::refresh_types(plan, options)?;
     let plan = rewrite_nodes(plan, place_subqueries)?;
-    let plan = rewrite_nodes(plan, scalars::make_totals)?;
-    Ok(scalars::declare_nullable(plan)?.data)
+    rewrite_nodes(plan, scalars::make_totals)
 }
 
 fn rewrite_plan(plan: LogicalPlan, config: &dyn OptimizerConfig) -> Rewritten {
@@ -84,7 +88,7 @@ fn rewrite_plan(plan: LogicalPlan, config: &dyn OptimizerConfig) -> Rewritten {
 
 /// DataFusion leaves a subquery that it can't join in the plan, and fails on it later.
 fn check_all_joined(plan: LogicalPlan) -> Result<LogicalPlan> {
-    let is_left = |expr: &Expr| needs_join(expr) || matches!(expr, Expr::OuterReferenceColumn(..));
+    let is_left = |expr: &Expr| needs_join(expr) || is_reference(expr);
     if has_node(&plan, |node| has_expr(node, is_left))? {
         return not_impl_err!("a subquery of this shape, or in this place. Write it as a join");
     }

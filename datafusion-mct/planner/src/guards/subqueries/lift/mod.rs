@@ -8,18 +8,18 @@ mod operators;
 
 use std::collections::HashMap;
 
-use datafusion::optimizer::OptimizerConfig;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, Result};
 use datafusion::logical_expr::utils::{conjunction, split_binary, split_conjunction};
 use datafusion::logical_expr::{
     Expr, LogicalPlan, LogicalPlanBuilder, Operator, SortExpr, binary_expr,
 };
+use datafusion::optimizer::OptimizerConfig;
 
 pub(super) use self::operators::{keeps_first_row, liftable_sides};
 use super::correlation::{Key, refuse};
-use super::rewrite_node;
 use super::kinds::{has_part, is_subquery, is_test};
+use super::rewrite_node;
 
 /// What the outer query needs of a subquery's rows.
 #[derive(Clone, Copy, PartialEq)]

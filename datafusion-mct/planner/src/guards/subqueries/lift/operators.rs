@@ -2,15 +2,15 @@
 
 use std::collections::HashMap;
 
-use datafusion::optimizer::OptimizerConfig;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, JoinType, Result};
 use datafusion::functions_window::row_number::row_number;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction};
 use datafusion::logical_expr::{
-    Aggregate, Distinct, DistinctOn, Expr, ExprFunctionExt, FetchType, Join, Limit, LogicalPlan, Projection,
-    SkipType, SortExpr, SubqueryAlias, Window, WindowFrame, lit,
+    Aggregate, Distinct, DistinctOn, Expr, ExprFunctionExt, FetchType, Join, Limit, LogicalPlan,
+    Projection, SkipType, SortExpr, SubqueryAlias, Window, WindowFrame, lit,
 };
+use datafusion::optimizer::OptimizerConfig;
 
 use super::{Lifted, Needed, refuse_unequal};
 use crate::guards::filter_pushdown::has_total;
@@ -111,7 +111,9 @@ impl<'a> Lifted<'a> {
             let value = self.resolve(expr)?;
             if value.contains_outer() {
                 deferred.insert(name, self.lift_expr(value.unalias())?);
-            } else if value.is_volatile() && matches!(*projection.input, LogicalPlan::EmptyRelation(_)) {
+            } else if value.is_volatile()
+                && matches!(*projection.input, LogicalPlan::EmptyRelation(_))
+            {
                 // Its one value would serve every outer row.
                 return refuse("beside a volatile function, with no FROM");
             } else {
@@ -169,7 +171,10 @@ impl<'a> Lifted<'a> {
             keys.push(self.inner_only(key, "in a DISTINCT ON")?);
         }
         self.keep_range(keys, 0, Some(1))?;
-        self.project(&Projection::try_new(distinct.select_expr.clone(), distinct.input.clone())?)
+        self.project(&Projection::try_new(
+            distinct.select_expr.clone(),
+            distinct.input.clone(),
+        )?)
     }
 
     /// Numbers the rows that have the same keys, and keeps those that a LIMIT would.
@@ -256,7 +261,9 @@ impl Needed {
 
 fn needed_of_input(plan: &LogicalPlan, needed: Needed) -> Result<Needed> {
     Ok(match plan {
-        LogicalPlan::Filter(_) | LogicalPlan::Unnest(_) | LogicalPlan::Distinct(Distinct::On(_)) => needed.with_values(),
+        LogicalPlan::Filter(_)
+        | LogicalPlan::Unnest(_)
+        | LogicalPlan::Distinct(Distinct::On(_)) => needed.with_values(),
         LogicalPlan::Limit(limit) if needed == Needed::Existence && keeps_first_row(limit)? => {
             needed
         }
