@@ -3,11 +3,10 @@
 
 use std::ops::ControlFlow;
 
-use datafusion::sql::sqlparser::ast::{
-    self, FunctionArg, FunctionArgumentList, FunctionArguments, Ident, visit_expressions,
-};
+use datafusion::sql::sqlparser::ast::{self, visit_expressions};
 
 use super::hooks::Hook;
+use super::syntax::call;
 
 pub(super) const HOOKS: &[Hook] = &[Hook::SqlExpr(spell_as_call)];
 
@@ -26,22 +25,5 @@ fn spell_as_call(expr: &mut ast::Expr) {
     if visit_expressions(&list.elem, find_name).is_continue() {
         return;
     }
-    let elements = list.elem.drain(..);
-    let args = elements
-        .map(|element| FunctionArg::Unnamed(element.into()))
-        .collect();
-    *expr = ast::Expr::Function(ast::Function {
-        name: vec![Ident::new("make_array")].into(),
-        uses_odbc_syntax: false,
-        parameters: FunctionArguments::None,
-        args: FunctionArguments::List(FunctionArgumentList {
-            duplicate_treatment: None,
-            args,
-            clauses: Vec::new(),
-        }),
-        filter: None,
-        null_treatment: None,
-        over: None,
-        within_group: Vec::new(),
-    });
+    *expr = call("make_array", std::mem::take(&mut list.elem));
 }

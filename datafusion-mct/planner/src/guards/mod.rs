@@ -105,6 +105,7 @@ const GUARDS: &[&[Hook]] = &[
     selected_unnest::HOOKS,
     using::HOOKS,
     unnested_keys::HOOKS,
+    subqueries::TYPE_HOOKS,
     functions::HOOKS,
     volatile::HOOKS,
     expressions::HOOKS,

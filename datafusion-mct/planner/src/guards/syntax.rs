@@ -92,10 +92,11 @@ pub(super) fn parenthesize(factor: &mut TableFactor, joins: Vec<Join>, mark: Tab
 }
 
 /// A call of a function, for a syntax tree.
-pub fn call<const N: usize>(name: &str, arguments: [Expr; N]) -> Expr {
+pub fn call(name: &str, arguments: impl IntoIterator<Item = Expr>) -> Expr {
     let args = arguments
+        .into_iter()
         .map(|argument| FunctionArg::Unnamed(FunctionArgExpr::Expr(argument)))
-        .into();
+        .collect();
     Expr::Function(Function {
         name: vec![Ident::new(name)].into(),
         uses_odbc_syntax: false,

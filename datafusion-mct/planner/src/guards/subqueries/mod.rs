@@ -38,10 +38,16 @@ use self::totals::Total;
 use super::hooks::{Hook, Place, Rewritten};
 use super::{has_expr, has_node, rewrite_exprs, rewrite_nodes};
 
+/// These change types, so they run before the guards that choose by type.
+pub(super) const TYPE_HOOKS: &[Hook] = &[Hook::AfterCoercion {
+    name: "mct_subquery_types",
+    rewrite: |plan, context| settle_types(plan, context.options),
+}];
+
 pub(super) const HOOKS: &[Hook] = &[
     Hook::AfterCoercion {
         name: "mct_subquery_shapes",
-        rewrite: |plan, context| reshape(plan, context.options),
+        rewrite: |plan, _| reshape(plan),
     },
     Hook::Optimizer {
         name: "mct_subqueries",
@@ -64,14 +70,19 @@ struct Outer<'a> {
     config: &'a dyn OptimizerConfig,
 }
 
-/// Rewrites the subqueries that DataFusion's analyzer would refuse, or give a wrong type.
-fn reshape(plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
-    let is_concerned = |expr: &Expr| is_subquery(expr) || is_reference(expr);
+fn settle_types(plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
+    let is_concerned = |expr: &Expr| is_scalar(expr) || is_reference(expr);
     if !has_node(&plan, |node| has_expr(node, is_concerned))? {
         return Ok(plan);
     }
-    let plan = scalars::declare_nullable(plan)?.data;
-    let plan = references::refresh_types(plan, options)?;
+    references::refresh_types(scalars::declare_nullable(plan)?.data, options)
+}
+
+/// Rewrites the subqueries that DataFusion's analyzer would refuse.
+fn reshape(plan: LogicalPlan) -> Result<LogicalPlan> {
+    if !has_node(&plan, |node| has_expr(node, needs_join))? {
+        return Ok(plan);
+    }
     let plan = rewrite_nodes(plan, place_subqueries)?;
     rewrite_nodes(plan, scalars::make_totals)
 }
