@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, JoinType, Result, not_impl_err};
+use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
     Distinct, Expr, Filter, Join, LogicalPlan, LogicalPlanBuilder, lit,
 };
@@ -64,7 +65,15 @@ pub(super) fn filter_above(mut join: Join) -> Result<LogicalPlan> {
 pub(super) fn project_below(node: LogicalPlan, is_moved: fn(&Expr) -> bool) -> Rewritten {
     let own_columns = node.schema().columns();
     let mut moved: Vec<Expr> = Vec::new();
-    let name = |at: usize| format!("subquery#{at}");
+    let taken = merge_schema(&node.inputs());
+    let name = |at: usize| {
+        let mut name = format!("subquery#{at}");
+        // Other subqueries of this node may have moved already.
+        while taken.has_column_with_unqualified_name(&name) {
+            name.push('#');
+        }
+        name
+    };
     let mut take = |part: Expr| {
         if !is_moved(&part) {
             return Ok(Transformed::no(part));
