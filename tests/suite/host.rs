@@ -351,7 +351,9 @@ async fn every_name_keeps_its_function() {
             assert!(Arc::ptr_eq(function, &after.udf(name).unwrap()), "{name}");
         }
         assert!(after.udaf("avg").is_ok() && after.udaf("mean").is_err());
-        assert_eq!(after.udwfs(), before.udwfs());
+        for (name, function) in before.window_functions() {
+            assert!(Arc::ptr_eq(function, &after.udwf(name).unwrap()), "{name}");
+        }
         assert_eq!(
             after.higher_order_function_names(),
             before.higher_order_function_names()

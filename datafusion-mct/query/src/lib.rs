@@ -12,6 +12,7 @@ mod casts;
 mod clauses;
 mod constant;
 mod corrections;
+mod hidden_keys;
 mod labels;
 mod limits;
 mod missing;
@@ -202,6 +203,7 @@ async fn prepare(
     values::select_subqueries(&mut tree);
     select_list::Namer::new(&mut corrections.clashes, keeps_field_paths).name_items(&mut tree);
     zones::rewrite(&mut tree);
+    hidden_keys::hide_clashing_keys(&mut tree, &corrections.clashes);
     _ = visit_expressions_mut(&mut tree, |expr| {
         corrections.lower_names(expr);
         any_of_list::rewrite_as_in(expr);

@@ -87,7 +87,7 @@ fn can_fail(test: &Expr, schema: &DFSchema) -> bool {
                 .is_ok_and(|found| found.is_string());
             is_parsed && !cast.field.data_type().is_string()
         }
-        Expr::ScalarFunction(call) => is_checked(&call.func) || call.name() == CAST_LIKE,
+        Expr::ScalarFunction(call) => is_checked(part) || call.name() == CAST_LIKE,
         _ => false,
     };
     test.exists(|part| Ok(fails(part))).unwrap_or(true)

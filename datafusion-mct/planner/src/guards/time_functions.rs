@@ -25,6 +25,7 @@ use mct_common::zone::{DAY_SECONDS, Zone};
 
 use super::far_times::MICROS;
 use super::hooks::Hook;
+use super::time_units;
 use super::zones::{Repeated, on_local_clock};
 
 pub(super) const HOOKS: &[Hook] = &[Hook::ReplaceFunctions {
@@ -259,8 +260,13 @@ impl ScalarUDFImpl for Rounding {
 
 impl Rounding {
     /// Rounds these times, in place of those among the arguments.
-    fn round(&self, times: ArrayRef, mut args: ScalarFunctionArgs) -> Result<ArrayRef> {
+    fn round(&self, mut times: ArrayRef, mut args: ScalarFunctionArgs) -> Result<ArrayRef> {
         let data_type = times.data_type().clone();
+        if times.null_count() > 0 {
+            // DataFusion also rounds what lies under a NULL, which may be too small to round.
+            let zeroed: Int64Array = time_units::ticks(&times)?.unary_opt(Some);
+            times = cast(&zeroed, &data_type)?;
+        }
         let step = args.args[STEP].clone();
         let by_stock = |times: ArrayRef| {
             let rows = times.len();

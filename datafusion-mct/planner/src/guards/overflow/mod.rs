@@ -54,12 +54,9 @@ fn check_arithmetic(expr: Expr, context: &ExprContext<'_>) -> Result<Transformed
             let difference = check_arithmetic(lit(zero) - *operand, context)?;
             Ok(Transformed::yes(difference.data))
         }
-        Expr::BinaryExpr(binary) => match operators::function_for(binary.op) {
-            Some(function) if may_overflow(&binary, context.schema)? => Ok(Transformed::yes(
-                function.call(vec![*binary.left, *binary.right]),
-            )),
-            _ => Ok(Transformed::no(Expr::BinaryExpr(binary))),
-        },
+        Expr::BinaryExpr(binary) if may_overflow(&binary, context.schema)? => {
+            Ok(Transformed::yes(operators::checked(binary)))
+        }
         other => Ok(Transformed::no(other)),
     }
 }
@@ -70,9 +67,16 @@ fn type_of(expr: &Expr, schema: &DFSchema) -> DataType {
 }
 
 fn may_overflow(binary: &BinaryExpr, schema: &DFSchema) -> Result<bool> {
+    if !operators::is_arithmetic(binary.op) {
+        return Ok(false);
+    }
     let right = type_of(&binary.right, schema);
     if !right.is_integer() && !right.is_decimal() {
         return Ok(false);
+    }
+    // The rest of a chain joins its call, whose type would be slow to find at each link.
+    if is_checked(&binary.left) {
+        return Ok(true);
     }
     let left = type_of(&binary.left, schema);
     if right.is_integer() {

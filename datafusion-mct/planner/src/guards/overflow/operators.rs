@@ -1,4 +1,7 @@
-//! Arithmetic operators as functions that fail where they would overflow.
+//! Arithmetic as a function that fails where it would overflow.
+//!
+//! `a + b * 2 - c` becomes `mct_arithmetic('+ -', a, mct_arithmetic('*', b, 2), c)`. A chain is one
+//! call, since DataFusion's planning is cubic in the depth of calls.
 
 use std::sync::{Arc, LazyLock};
 
@@ -9,50 +12,70 @@ use datafusion::arrow::compute::kernels::numeric;
 use datafusion::arrow::compute::try_binary;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::arrow::error::ArrowError;
-use datafusion::common::{Result, internal_err};
+use datafusion::common::{Result, ScalarValue, internal_err, plan_datafusion_err, plan_err};
 use datafusion::logical_expr::binary::BinaryTypeCoercer;
-use datafusion::logical_expr::interval_arithmetic::Interval;
 use datafusion::logical_expr::{
-    ColumnarValue, Operator, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl,
-    Signature, Volatility,
+    BinaryExpr, ColumnarValue, Expr, Operator, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF,
+    ScalarUDFImpl, Signature, Volatility, lit,
 };
 use datafusion::physical_expr_common::datum::apply;
 
 use super::check_digits;
 use crate::guards::scalar_patch::of_arrays;
 
-const NAMES: [(Operator, &str); 7] = [
-    (Operator::Plus, "mct_add"),
-    (Operator::Minus, "mct_subtract"),
-    (Operator::Multiply, "mct_multiply"),
-    (Operator::Divide, "mct_divide"),
-    (Operator::Modulo, "mct_remainder"),
-    (Operator::BitwiseShiftLeft, "mct_shift_left"),
-    (Operator::BitwiseShiftRight, "mct_shift_right"),
+const NAME: &str = "mct_arithmetic";
+
+const OPERATORS: [(Operator, &str); 7] = [
+    (Operator::Plus, "+"),
+    (Operator::Minus, "-"),
+    (Operator::Multiply, "*"),
+    (Operator::Divide, "/"),
+    (Operator::Modulo, "%"),
+    (Operator::BitwiseShiftLeft, "<<"),
+    (Operator::BitwiseShiftRight, ">>"),
 ];
 
-static FUNCTIONS: LazyLock<[Arc<ScalarUDF>; NAMES.len()]> = LazyLock::new(|| {
-    NAMES.map(|(operator, name)| {
-        Arc::new(ScalarUDF::from(Checked {
-            name,
-            operator,
-            signature: Signature::any(2, Volatility::Immutable),
-        }))
-    })
-});
+static FUNCTION: LazyLock<Arc<ScalarUDF>> =
+    LazyLock::new(|| Arc::new(Checked(Signature::variadic_any(Volatility::Immutable)).into()));
 
 pub(super) fn functions() -> Vec<Arc<ScalarUDF>> {
-    FUNCTIONS.to_vec()
+    vec![Arc::clone(&FUNCTION)]
 }
 
-/// Whether it is one of these functions.
-pub(in crate::guards) fn is_checked(function: &ScalarUDF) -> bool {
-    function.inner().is::<Checked>()
+/// Whether it is a call of this function.
+pub(in crate::guards) fn is_checked(expr: &Expr) -> bool {
+    matches!(expr, Expr::ScalarFunction(call) if call.func.inner().is::<Checked>())
 }
 
-pub(super) fn function_for(operator: Operator) -> Option<&'static ScalarUDF> {
-    let at = NAMES.iter().position(|(known, _)| *known == operator)?;
-    Some(&FUNCTIONS[at])
+pub(super) fn is_arithmetic(operator: Operator) -> bool {
+    OPERATORS.iter().any(|(known, _)| *known == operator)
+}
+
+/// The call that stands for an operator.
+pub(super) fn checked(BinaryExpr { left, op, right }: BinaryExpr) -> Expr {
+    let mut left = *left;
+    if is_checked(&left)
+        && let Expr::ScalarFunction(call) = &mut left
+        && let Some(Expr::Literal(ScalarValue::Utf8(Some(symbols)), _)) = call.args.first_mut()
+    {
+        symbols.push_str(&format!(" {op}"));
+        call.args.push(*right);
+        return left;
+    }
+    FUNCTION.call(vec![lit(op.to_string()), left, *right])
+}
+
+/// The operators that a call's first argument lists.
+fn operators(symbols: Option<&ScalarValue>) -> Result<Vec<Operator>> {
+    let symbols = symbols.and_then(ScalarValue::try_as_str).flatten();
+    let known = |symbol| OPERATORS.iter().find(|(_, known)| *known == symbol);
+    let operators = symbols.and_then(|symbols| {
+        symbols
+            .split(' ')
+            .map(|symbol| Some(known(symbol)?.0))
+            .collect()
+    });
+    operators.ok_or_else(|| plan_datafusion_err!("{NAME} takes a list of operators first"))
 }
 
 pub(super) fn result_type(
@@ -66,34 +89,33 @@ pub(super) fn result_type(
     BinaryTypeCoercer::new(left, &operator, right).get_result_type()
 }
 
-/// An operator on two integers of one type, or on two decimals.
+/// Applies operators from left to right, to integers of one type or to decimals.
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Checked {
-    name: &'static str,
-    operator: Operator,
-    signature: Signature,
-}
+struct Checked(Signature);
 
 impl ScalarUDFImpl for Checked {
     fn name(&self) -> &str {
-        self.name
+        NAME
     }
 
     fn signature(&self) -> &Signature {
-        &self.signature
+        &self.0
     }
 
-    fn return_type(&self, types: &[DataType]) -> Result<DataType> {
-        result_type(&types[0], self.operator, &types[1])
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        internal_err!("the type of {NAME} depends on its operators")
     }
 
     fn return_field_from_args(&self, args: ReturnFieldArgs<'_>) -> Result<FieldRef> {
-        let [left, right] = args.arg_fields else {
-            return internal_err!("{} takes two arguments", self.name);
+        let [_, first, rest @ ..] = args.arg_fields else {
+            return plan_err!("{NAME} takes operators and their operands");
         };
-        let data_type = result_type(left.data_type(), self.operator, right.data_type())?;
-        let is_nullable = left.is_nullable() || right.is_nullable();
-        Ok(Arc::new(Field::new(self.name, data_type, is_nullable)))
+        let mut data_type = first.data_type().clone();
+        for (operator, operand) in operators(args.scalar_arguments[0])?.into_iter().zip(rest) {
+            data_type = result_type(&data_type, operator, operand.data_type())?;
+        }
+        let is_nullable = args.arg_fields.iter().any(|operand| operand.is_nullable());
+        Ok(Arc::new(Field::new(NAME, data_type, is_nullable)))
     }
 
     /// So a filter on the result still turns an outer join into an inner one.
@@ -101,31 +123,45 @@ impl ScalarUDFImpl for Checked {
         true
     }
 
-    fn evaluate_bounds(&self, inputs: &[&Interval]) -> Result<Interval> {
-        let types: Vec<_> = inputs.iter().map(|input| input.data_type()).collect();
-        Interval::make_unbounded(&self.return_type(&types).unwrap_or(DataType::Null))
-    }
-
     fn invoke_with_args(&self, args: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let kernel = match self.operator {
-            Operator::Plus => numeric::add,
-            Operator::Minus => numeric::sub,
-            Operator::Multiply => numeric::mul,
-            Operator::Divide => numeric::div,
-            Operator::Modulo => numeric::rem,
-            _ => return of_arrays(&args.args, |arrays| shift(arrays, self.operator)),
+        let mut args = args.args.into_iter();
+        let (Some(ColumnarValue::Scalar(symbols)), Some(mut result)) = (args.next(), args.next())
+        else {
+            return internal_err!("{NAME} takes operators and their operands");
         };
-        let result = apply(&args.args[0], &args.args[1], kernel)?;
-        match &result {
-            ColumnarValue::Array(values) => check_digits(values, "a result")?,
-            ColumnarValue::Scalar(value) => check_digits(&value.to_array()?, "a result")?,
+        for (operator, operand) in operators(Some(&symbols))?.into_iter().zip(args) {
+            result = evaluate(result, operator, operand)?;
         }
         Ok(result)
     }
 }
 
+fn evaluate(
+    left: ColumnarValue,
+    operator: Operator,
+    right: ColumnarValue,
+) -> Result<ColumnarValue> {
+    let kernel = match operator {
+        Operator::Plus => numeric::add,
+        Operator::Minus => numeric::sub,
+        Operator::Multiply => numeric::mul,
+        Operator::Divide => numeric::div,
+        Operator::Modulo => numeric::rem,
+        _ => return of_arrays(&[left, right], |arrays| shift(arrays, operator)),
+    };
+    let result = apply(&left, &right, kernel)?;
+    match &result {
+        ColumnarValue::Array(values) => check_digits(values, "a result")?,
+        ColumnarValue::Scalar(value) => check_digits(&value.to_array()?, "a result")?,
+    }
+    Ok(result)
+}
+
 /// DataFusion shifts by the distance modulo the type's width, and drops the bits that leave.
 fn shift(arrays: &[ArrayRef], operator: Operator) -> Result<ArrayRef> {
+    if arrays[0].data_type() != arrays[1].data_type() {
+        return internal_err!("the operands of a shift differ in type");
+    }
     macro_rules! of_type {
         ($type:ty) => {
             shift_each::<$type>(&arrays[0], &arrays[1], operator)
