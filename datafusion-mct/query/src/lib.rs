@@ -7,7 +7,6 @@
 #![warn(clippy::unwrap_used, clippy::expect_used)]
 #![cfg_attr(test, allow(clippy::unwrap_used))]
 
-mod any_of_list;
 mod casts;
 mod clauses;
 mod constant;
@@ -204,7 +203,6 @@ async fn prepare(
     zones::rewrite(&mut tree);
     _ = visit_expressions_mut(&mut tree, |expr| {
         corrections.lower_names(expr);
-        any_of_list::rewrite_as_in(expr);
         widen_literal(expr);
         casts::rewrite_cast(expr);
         numbers::exact_literals(expr);

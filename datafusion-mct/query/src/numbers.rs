@@ -64,6 +64,11 @@ pub(super) fn exact_literals(expr: &mut ast::Expr) {
         }
         E::InList { list, .. } => list.iter_mut().for_each(widen_long),
         E::Value(_) if number_in(expr).is_some_and(|text| !text.contains('.')) => widen_long(expr),
+        E::AnyOp { right, .. } | E::AllOp { right, .. } => {
+            if let E::Array(written) = &mut **right {
+                written.elem.iter_mut().for_each(widen_long);
+            }
+        }
         _ => {}
     }
 }

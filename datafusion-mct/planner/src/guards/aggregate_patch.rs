@@ -8,15 +8,17 @@ use std::hash::{Hash, Hasher};
 use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::datatypes::{DataType, FieldRef};
+use datafusion::common::tree_node::Transformed;
 use datafusion::common::{Result, ScalarValue};
 use datafusion::functions_aggregate::all_default_aggregate_functions;
-use datafusion::logical_expr::expr::{WindowFunction, WindowFunctionParams};
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::utils::AggregateOrderSensitivity;
 use datafusion::logical_expr::{
-    Accumulator, AggregateUDF, AggregateUDFImpl, Expr, GroupsAccumulator, ReversedUDAF,
-    SetMonotonicity, Signature, WindowFunctionDefinition,
+    Accumulator, AggregateUDF, AggregateUDFImpl, Expr, GroupsAccumulator, ReversedUDAF, Signature,
+    SortExpr, WindowFunctionDefinition,
 };
+
+use super::accumulators::Recomputed;
 
 static STOCK: LazyLock<Vec<Arc<AggregateUDF>>> = LazyLock::new(all_default_aggregate_functions);
 
@@ -40,13 +42,27 @@ pub(super) trait AggregatePatch: Debug + Send + Sync {
         stock.accumulator(args)
     }
 
-    /// The accumulator for a window's frame that rows also leave.
+    /// The accumulator for a window's frame that rows also leave. Without one, each frame is
+    /// aggregated anew.
     fn sliding_accumulator(
         &self,
         stock: &AggregateUDF,
         args: AccumulatorArgs<'_>,
-    ) -> Result<Box<dyn Accumulator>> {
-        self.accumulator(stock, args)
+    ) -> Result<Option<Box<dyn Accumulator>>> {
+        let accumulator = self.accumulator(stock, args)?;
+        Ok(accumulator.supports_retract_batch().then_some(accumulator))
+    }
+
+    fn state_fields(
+        &self,
+        stock: &AggregateUDF,
+        args: StateFieldsArgs<'_>,
+    ) -> Result<Vec<FieldRef>> {
+        stock.state_fields(args)
+    }
+
+    fn order_sensitivity(&self, stock: &AggregateUDF) -> AggregateOrderSensitivity {
+        stock.order_sensitivity()
     }
 
     /// If not, each group gets an accumulator of its own.
@@ -86,22 +102,56 @@ pub(super) fn apply(patch: &'static dyn AggregatePatch, function: &mut Arc<Aggre
     is_meant
 }
 
-/// The parts of an aggregate that is called over a window.
-pub(super) fn over_window(
-    expr: &mut Expr,
-) -> Option<(&mut Arc<AggregateUDF>, &mut WindowFunctionParams)> {
-    let Expr::WindowFunction(call) = expr else {
-        return None;
-    };
-    let WindowFunction { fun, params } = &mut **call;
-    match fun {
-        WindowFunctionDefinition::AggregateUDF(function) => Some((function, params)),
-        WindowFunctionDefinition::WindowUDF(_) => None,
+/// The parts of an aggregate's call, over a window or not.
+pub(super) struct Call<'a> {
+    pub function: &'a mut Arc<AggregateUDF>,
+    pub args: &'a mut Vec<Expr>,
+    pub filter: &'a mut Option<Box<Expr>>,
+    /// Its own ORDER BY. A call over a window has none.
+    pub order_by: &'a mut [SortExpr],
+    pub is_distinct: bool,
+    pub is_over_window: bool,
+}
+
+pub(super) fn aggregate_call(expr: &mut Expr) -> Option<Call<'_>> {
+    match expr {
+        Expr::AggregateFunction(call) => Some(Call {
+            function: &mut call.func,
+            args: &mut call.params.args,
+            filter: &mut call.params.filter,
+            order_by: &mut call.params.order_by,
+            is_distinct: call.params.distinct,
+            is_over_window: false,
+        }),
+        Expr::WindowFunction(call) => match &mut call.fun {
+            WindowFunctionDefinition::AggregateUDF(function) => Some(Call {
+                function,
+                args: &mut call.params.args,
+                filter: &mut call.params.filter,
+                order_by: &mut [],
+                is_distinct: call.params.distinct,
+                is_over_window: true,
+            }),
+            WindowFunctionDefinition::WindowUDF(_) => None,
+        },
+        _ => None,
     }
 }
 
-/// Two are equal if their names are.
-#[derive(Debug)]
+/// Patches an expression, if it calls an aggregate that the patch is for and passes a test.
+pub(super) fn apply_if(
+    patch: &'static dyn AggregatePatch,
+    mut expr: Expr,
+    test: impl FnOnce(&Call<'_>) -> bool,
+) -> Result<Transformed<Expr>> {
+    let changed = aggregate_call(&mut expr).is_some_and(|call| {
+        patch.names().contains(&call.function.name()) && test(&call) && apply(patch, call.function)
+    });
+    Ok(Transformed::new_transformed(expr, changed))
+}
+
+/// Two are equal if their names are. Its results are never taken to be sorted.
+#[derive(Debug, Clone)]
 struct Patched {
     name: String,
     signature: Signature,
@@ -163,7 +213,7 @@ impl AggregateUDFImpl for Patched {
     }
 
     fn state_fields(&self, args: StateFieldsArgs<'_>) -> Result<Vec<FieldRef>> {
-        self.stock.state_fields(args)
+        self.patch.state_fields(&self.stock, args)
     }
 
     fn accumulator(&self, args: AccumulatorArgs<'_>) -> Result<Box<dyn Accumulator>> {
@@ -174,7 +224,8 @@ impl AggregateUDFImpl for Patched {
         &self,
         args: AccumulatorArgs<'_>,
     ) -> Result<Box<dyn Accumulator>> {
-        self.patch.sliding_accumulator(&self.stock, args)
+        let sliding = self.patch.sliding_accumulator(&self.stock, args.clone())?;
+        Ok(sliding.unwrap_or_else(|| Box::new(Recomputed::new(self.clone(), &args))))
     }
 
     fn groups_accumulator_supported(&self, args: AccumulatorArgs<'_>) -> bool {
@@ -189,7 +240,7 @@ impl AggregateUDFImpl for Patched {
     }
 
     fn order_sensitivity(&self) -> AggregateOrderSensitivity {
-        self.stock.order_sensitivity()
+        self.patch.order_sensitivity(&self.stock)
     }
 
     /// It takes no advantage of rows that are sorted already.
@@ -206,9 +257,5 @@ impl AggregateUDFImpl for Patched {
             ReversedUDAF::Identical => ReversedUDAF::Identical,
             _ => ReversedUDAF::NotSupported,
         }
-    }
-
-    fn set_monotonicity(&self, data_type: &DataType) -> SetMonotonicity {
-        self.stock.inner().set_monotonicity(data_type)
     }
 }

@@ -1,18 +1,20 @@
 //! Some of DataFusion's aggregates accept DISTINCT and ignore it.
 //!
-//! Where a call can be answered by grouping its one argument first, the optimizer has done so, and
-//! DISTINCT is gone. What is left is refused, but for `bit_xor`, which ignores it only in groups.
+//! They are refused, but for `bit_xor`, which ignores it only in groups.
 
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{Result, not_impl_err};
 use datafusion::logical_expr::function::AccumulatorArgs;
 use datafusion::logical_expr::{AggregateUDF, Expr};
 
-use super::aggregate_patch::{AggregatePatch, apply, functions_of, is_stock, over_window};
+use super::aggregate_patch::{AggregatePatch, aggregate_call, apply_if, functions_of, is_stock};
 use super::hooks::{ExprContext, ExprStage, Hook};
 
 pub(super) const HOOKS: &[Hook] = &[
-    Hook::Expression(ExprStage::Optimized, rewrite),
+    Hook::Expression(ExprStage::Written, refuse),
+    Hook::Expression(ExprStage::Optimized, |expr, _| {
+        apply_if(&GroupByGroup, expr, |call| call.is_distinct)
+    }),
     Hook::Aggregates(|| functions_of(&GroupByGroup)),
 ];
 
@@ -33,24 +35,17 @@ const IGNORING_DISTINCT: &[&str] = &[
     "regr_syy",
 ];
 
-fn rewrite(mut expr: Expr, _: &ExprContext<'_>) -> Result<Transformed<Expr>> {
-    let function = match &mut expr {
-        Expr::AggregateFunction(call) => call.params.distinct.then_some(&mut call.func),
-        other => {
-            over_window(other).and_then(|(function, params)| params.distinct.then_some(function))
-        }
-    };
-    let Some(function) = function else {
-        return Ok(Transformed::no(expr));
-    };
-    if is_stock(function, IGNORING_DISTINCT) {
+fn refuse(mut expr: Expr, _: &ExprContext<'_>) -> Result<Transformed<Expr>> {
+    if let Some(call) = aggregate_call(&mut expr)
+        && call.is_distinct
+        && is_stock(call.function, IGNORING_DISTINCT)
+    {
         return not_impl_err!(
             "DISTINCT in {}. Select the distinct rows in a subquery",
-            function.name()
+            call.function.name()
         );
     }
-    let changed = apply(&GroupByGroup, function);
-    Ok(Transformed::new_transformed(expr, changed))
+    Ok(Transformed::no(expr))
 }
 
 #[derive(Debug)]

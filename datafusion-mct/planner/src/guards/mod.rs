@@ -7,12 +7,16 @@
 //! to `GUARDS`. Give it a file of the same name in `tests/sql/guards`. A test checks that stock
 //! DataFusion still fails that file, so an upgrade shows which guards can go.
 
+mod accumulators;
 mod aggregate_patch;
+mod any_of_list;
 mod barrier;
+mod bitwise_not;
 mod cast_comparisons;
 mod cast_keys;
 mod casts;
 mod computed_lists;
+mod conflicting_orders;
 mod constants;
 mod conversion;
 mod date_arithmetic;
@@ -25,12 +29,15 @@ mod failing_tests;
 mod false_orders;
 mod far_times;
 mod filter_pushdown;
+mod filtered_arguments;
 mod float_extremes;
 mod floats;
 mod functions;
 mod grouped_correlation;
 mod hidden_values;
 pub(crate) mod hooks;
+mod indexed_aggregates;
+mod inline_percentiles;
 mod intervals;
 mod join_keys;
 mod kernel;
@@ -39,21 +46,26 @@ mod limits;
 mod list_literals;
 mod list_membership;
 mod literal_sides;
+mod logarithms;
 mod map_lookups;
 mod match_positions;
 mod merge_joins;
 mod moments;
+mod moved_keys;
 mod named_windows;
 mod namesakes;
 mod needless_order;
 mod negation;
 mod nested_elements;
+mod nested_extremes;
 mod null_defaults;
 mod operands;
 mod overflow;
 mod padded_chars;
 mod percentiles;
 mod reversed_aggregates;
+mod rounded_decimals;
+mod running_extremes;
 mod scalar_patch;
 mod selected_unnest;
 mod series;
@@ -71,14 +83,15 @@ mod time_choices;
 mod time_functions;
 mod time_operands;
 mod time_units;
+mod twin_windows;
 mod unnested_keys;
+mod unsigned_counts;
 mod using;
 mod volatile;
 mod window_encoding;
 mod window_limits;
+mod window_peers;
 mod zones;
-
-use std::sync::Arc;
 
 pub use casts::{CAST_LIKE, to_decimal};
 pub use constants::ForgetConstantsExec;
@@ -87,7 +100,7 @@ use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::{AggregateUDF, Expr, LogicalPlan, WindowFunctionDefinition};
+use datafusion::logical_expr::{Expr, LogicalPlan};
 pub use decimal_operands::Decimal;
 pub use far_times::{TO_INSTANT, TO_TIMESTAMP};
 pub use functions::add_functions;
@@ -155,10 +168,24 @@ const GUARDS: &[&[Hook]] = &[
     null_defaults::HOOKS,
     match_positions::HOOKS,
     distinct_aggregates::HOOKS,
+    conflicting_orders::HOOKS,
     reversed_aggregates::HOOKS,
     grouped_correlation::HOOKS,
     percentiles::HOOKS,
     sliding_frames::HOOKS,
+    any_of_list::HOOKS,
+    bitwise_not::HOOKS,
+    indexed_aggregates::HOOKS,
+    inline_percentiles::HOOKS,
+    unsigned_counts::HOOKS,
+    logarithms::HOOKS,
+    rounded_decimals::HOOKS,
+    filtered_arguments::HOOKS,
+    window_peers::HOOKS,
+    twin_windows::HOOKS,
+    moved_keys::HOOKS,
+    nested_extremes::HOOKS,
+    running_extremes::HOOKS,
 ];
 
 /// Completes the plan of a tree that [`mend_syntax`] has mended.
@@ -238,16 +265,4 @@ fn is_constant(expr: &Expr) -> bool {
         )
     };
     !expr.exists(|part| Ok(varies(part))).unwrap_or(true)
-}
-
-/// The function and arguments of an aggregate, in a window or not.
-fn aggregate_call(expr: &mut Expr) -> Option<(&mut Arc<AggregateUDF>, &[Expr])> {
-    match expr {
-        Expr::AggregateFunction(call) => Some((&mut call.func, &call.params.args)),
-        Expr::WindowFunction(call) => match &mut call.fun {
-            WindowFunctionDefinition::AggregateUDF(function) => Some((function, &call.params.args)),
-            WindowFunctionDefinition::WindowUDF(_) => None,
-        },
-        _ => None,
-    }
 }

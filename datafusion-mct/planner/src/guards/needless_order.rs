@@ -1,6 +1,10 @@
 //! DataFusion takes the keys of an ORDER BY for more arguments, in an aggregate that no order
 //! affects. `count(v ORDER BY k)` skips the rows where `k` is NULL, and in groups such aggregates
 //! panic. The ORDER BY is dropped.
+//!
+//! The other aggregates panic or fail at a key that is repeated, so the repeat is dropped.
+
+use std::collections::HashSet;
 
 use datafusion::common::Result;
 use datafusion::common::tree_node::Transformed;
@@ -8,7 +12,11 @@ use datafusion::logical_expr::Expr;
 
 use super::hooks::{ExprContext, ExprStage, Hook};
 
-pub(super) const HOOKS: &[Hook] = &[Hook::Expression(ExprStage::Written, drop_order)];
+pub(super) const HOOKS: &[Hook] = &[
+    Hook::Expression(ExprStage::Written, drop_order),
+    // The optimizer makes keys equal, and turns DISTINCT ON into an aggregate.
+    Hook::Expression(ExprStage::Optimized, drop_repeated_keys),
+];
 
 /// Aggregates of a set of values: they skip NULLs, and the order of the rest makes no difference.
 pub(super) const OF_SETS: &[&str] = &[
@@ -52,4 +60,16 @@ fn drop_order(mut expr: Expr, _: &ExprContext<'_>) -> Result<Transformed<Expr>> 
         return Ok(Transformed::yes(expr));
     }
     Ok(Transformed::no(expr))
+}
+
+fn drop_repeated_keys(mut expr: Expr, _: &ExprContext<'_>) -> Result<Transformed<Expr>> {
+    let Expr::AggregateFunction(call) = &mut expr else {
+        return Ok(Transformed::no(expr));
+    };
+    let keys = &mut call.params.order_by;
+    let written = keys.len();
+    let mut seen = HashSet::new();
+    keys.retain(|key| seen.insert(key.expr.clone().unalias_nested().data));
+    let changed = keys.len() < written;
+    Ok(Transformed::new_transformed(expr, changed))
 }

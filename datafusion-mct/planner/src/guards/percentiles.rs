@@ -8,29 +8,22 @@ use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, Float64Array, Li
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Float64Type, Schema};
 use datafusion::arrow::record_batch::RecordBatch;
-use datafusion::common::tree_node::Transformed;
 use datafusion::common::{Result, ScalarValue, plan_err};
 use datafusion::logical_expr::function::AccumulatorArgs;
 use datafusion::logical_expr::{
-    Accumulator, AggregateUDF, ColumnarValue, EmitTo, Expr, GroupsAccumulator,
+    Accumulator, AggregateUDF, ColumnarValue, EmitTo, GroupsAccumulator,
 };
 use mct_common::floats::comparable;
 
-use super::aggregate_patch::{AggregatePatch, apply, functions_of, over_window};
-use super::hooks::{ExprContext, ExprStage, Hook};
+use super::aggregate_patch::{AggregatePatch, apply_if, functions_of};
+use super::hooks::{ExprStage, Hook};
 
 pub(super) const HOOKS: &[Hook] = &[
-    Hook::Expression(ExprStage::Optimized, rewrite),
+    Hook::Expression(ExprStage::Optimized, |expr, _| {
+        apply_if(&ExactWeight, expr, |_| true)
+    }),
     Hook::Aggregates(|| functions_of(&ExactWeight)),
 ];
-
-fn rewrite(mut expr: Expr, _: &ExprContext<'_>) -> Result<Transformed<Expr>> {
-    let changed = match &mut expr {
-        Expr::AggregateFunction(call) => apply(&ExactWeight, &mut call.func),
-        other => over_window(other).is_some_and(|(function, _)| apply(&ExactWeight, function)),
-    };
-    Ok(Transformed::new_transformed(expr, changed))
-}
 
 #[derive(Debug)]
 struct ExactWeight;

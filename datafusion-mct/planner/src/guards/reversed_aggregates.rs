@@ -5,7 +5,7 @@ use datafusion::common::Result;
 use datafusion::common::tree_node::Transformed;
 use datafusion::logical_expr::Expr;
 
-use super::aggregate_patch::{AggregatePatch, apply, functions_of, over_window};
+use super::aggregate_patch::{AggregatePatch, apply_if, functions_of};
 use super::hooks::{ExprContext, ExprStage, Hook};
 
 pub(super) const HOOKS: &[Hook] = &[
@@ -13,15 +13,10 @@ pub(super) const HOOKS: &[Hook] = &[
     Hook::Aggregates(|| functions_of(&Forward)),
 ];
 
-fn rewrite(mut expr: Expr, _: &ExprContext<'_>) -> Result<Transformed<Expr>> {
-    let changed = match &mut expr {
-        Expr::AggregateFunction(call) => {
-            let is_sorted_set = call.params.distinct && !call.params.order_by.is_empty();
-            is_sorted_set && apply(&Forward, &mut call.func)
-        }
-        other => over_window(other).is_some_and(|(function, _)| apply(&Forward, function)),
-    };
-    Ok(Transformed::new_transformed(expr, changed))
+fn rewrite(expr: Expr, _: &ExprContext<'_>) -> Result<Transformed<Expr>> {
+    apply_if(&Forward, expr, |call| {
+        call.is_over_window || (call.is_distinct && !call.order_by.is_empty())
+    })
 }
 
 /// It changes nothing, since no patched aggregate that depends on order can be reversed.

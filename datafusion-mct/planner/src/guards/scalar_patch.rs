@@ -9,7 +9,10 @@ use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::{Result, ScalarValue};
 use datafusion::execution::SessionStateDefaults;
+use datafusion::logical_expr::interval_arithmetic::Interval;
+use datafusion::logical_expr::preimage::PreimageResult;
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
+use datafusion::logical_expr::sort_properties::{ExprProperties, SortProperties};
 use datafusion::logical_expr::{
     ColumnarValue, Documentation, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF,
     ScalarUDFImpl, Signature,
@@ -26,6 +29,20 @@ pub(super) trait ScalarPatch: Debug + Send + Sync {
 
     fn coerce_types(&self, stock: &ScalarUDF, types: &[DataType]) -> Result<Vec<DataType>> {
         stock.coerce_types(types)
+    }
+
+    fn return_field(&self, stock: &ScalarUDF, args: ReturnFieldArgs<'_>) -> Result<FieldRef> {
+        stock.return_field_from_args(args)
+    }
+
+    fn preimage(
+        &self,
+        stock: &ScalarUDF,
+        args: &[Expr],
+        result: &Expr,
+        context: &SimplifyContext,
+    ) -> Result<PreimageResult> {
+        stock.preimage(args, result, context)
     }
 
     fn simplify(
@@ -121,7 +138,28 @@ impl ScalarUDFImpl for Patched {
     }
 
     fn return_field_from_args(&self, args: ReturnFieldArgs<'_>) -> Result<FieldRef> {
-        self.stock.return_field_from_args(args)
+        self.patch.return_field(&self.stock, args)
+    }
+
+    fn is_strict(&self) -> bool {
+        self.stock.inner().is_strict()
+    }
+
+    fn preimage(
+        &self,
+        args: &[Expr],
+        result: &Expr,
+        context: &SimplifyContext,
+    ) -> Result<PreimageResult> {
+        self.patch.preimage(&self.stock, args, result, context)
+    }
+
+    fn evaluate_bounds(&self, inputs: &[&Interval]) -> Result<Interval> {
+        self.stock.evaluate_bounds(inputs)
+    }
+
+    fn output_ordering(&self, inputs: &[ExprProperties]) -> Result<SortProperties> {
+        self.stock.output_ordering(inputs)
     }
 
     fn short_circuits(&self) -> bool {

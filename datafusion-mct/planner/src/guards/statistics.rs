@@ -1,8 +1,8 @@
 //! DataFusion answers COUNT, MIN and MAX from statistics that are not those of the aggregate's
 //! input.
 //!
-//! It looks past an aggregate with a FILTER to another below it, and it takes
-//! the bounds of a cast for the casts of bounds.
+//! It looks past an aggregate with a FILTER to another below it, and it takes the bounds of a cast
+//! for the casts of bounds. It counts one distinct value in a constant that is NULL, or has no rows.
 
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
@@ -20,7 +20,8 @@ pub(super) const HOOKS: &[Hook] = &[Hook::AroundPhysical {
     around: answer_from_scans_only,
 }];
 
-/// What the last stage of an aggregate with no groups reads, below its first stage.
+/// What the last stage of an aggregate with no groups reads, below its first stage. It is
+/// `None` if the aggregate has a DISTINCT.
 fn input_of_total(plan: &Plan) -> Option<&Plan> {
     let last = plan.downcast_ref::<AggregateExec>()?;
     let first = match last.mode().input_mode() {
@@ -28,7 +29,8 @@ fn input_of_total(plan: &Plan) -> Option<&Plan> {
         AggregateInputMode::Partial => last.input().downcast_ref::<AggregateExec>()?,
     };
     let is_last = last.mode().output_mode() == AggregateOutputMode::Final;
-    (is_last && first.group_expr().is_true_no_grouping()).then(|| first.input())
+    let has_distinct = first.aggr_expr().iter().any(|call| call.is_distinct());
+    (is_last && !has_distinct && first.group_expr().is_true_no_grouping()).then(|| first.input())
 }
 
 /// Whether an operator does more than scan rows or pass them on.

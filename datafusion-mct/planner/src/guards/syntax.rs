@@ -6,9 +6,9 @@ use std::ops::ControlFlow;
 
 use datafusion::common::{DataFusionError, Result};
 use datafusion::sql::sqlparser::ast::{
-    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments, Ident,
-    Join, Query, Select, SetExpr, TableAlias, TableAliasColumnDef, TableFactor, TableWithJoins,
-    Value, VisitMut, VisitorMut,
+    BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList,
+    FunctionArguments, Ident, Join, ObjectNamePart, Query, Select, SetExpr, TableAlias,
+    TableAliasColumnDef, TableFactor, TableWithJoins, Value, VisitMut, VisitorMut,
 };
 
 use super::hooks::{Hook, all_hooks};
@@ -91,6 +91,14 @@ pub(super) fn parenthesize(factor: &mut TableFactor, joins: Vec<Join>, mark: Tab
     };
 }
 
+/// Whether it calls a function by one of these names.
+pub(super) fn is_call_of(function: &Function, names: &[&str]) -> bool {
+    matches!(
+        &function.name.0[..],
+        [ObjectNamePart::Identifier(name)] if names.contains(&normalized(name).as_str())
+    )
+}
+
 /// A call of a function, for a syntax tree.
 pub fn call(name: &str, arguments: impl IntoIterator<Item = Expr>) -> Expr {
     let args = arguments
@@ -111,4 +119,28 @@ pub fn call(name: &str, arguments: impl IntoIterator<Item = Expr>) -> Expr {
         over: None,
         within_group: Vec::new(),
     })
+}
+
+/// An operation in parentheses.
+pub(super) fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
+    Expr::Nested(Box::new(Expr::BinaryOp {
+        left: Box::new(left),
+        op,
+        right: Box::new(right),
+    }))
+}
+
+pub(super) fn number(text: &str) -> Expr {
+    Expr::value(Value::Number(text.to_owned(), false))
+}
+
+/// The text of a number without a sign.
+pub(super) fn number_in(expr: &Expr) -> Option<&str> {
+    match expr {
+        Expr::Value(literal) => match &literal.value {
+            Value::Number(text, _) => Some(text),
+            _ => None,
+        },
+        _ => None,
+    }
 }

@@ -1,8 +1,8 @@
 //! A SUM of integers, decimals or durations that fails where DataFusion's would wrap.
 
 use std::fmt::Debug;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::array::{
     Array, ArrayRef, ArrowNativeTypeOp, ArrowNumericType, AsArray, BooleanArray,
@@ -11,45 +11,34 @@ use datafusion::arrow::compute::sum_checked;
 use datafusion::arrow::datatypes::{
     DataType, Decimal32Type, Decimal64Type, Decimal128Type, Decimal256Type,
     DurationMicrosecondType, DurationMillisecondType, DurationNanosecondType, DurationSecondType,
-    FieldRef, Int64Type, TimeUnit, UInt64Type,
+    Int64Type, TimeUnit, UInt64Type,
 };
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{Result, ScalarValue, internal_err};
-use datafusion::functions_aggregate::sum::{Sum, sum_udaf};
-use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
-use datafusion::logical_expr::utils::AggregateOrderSensitivity;
-use datafusion::logical_expr::{
-    Accumulator, AggregateUDF, AggregateUDFImpl, EmitTo, Expr, GroupsAccumulator, ReversedUDAF,
-    Signature,
-};
+use datafusion::logical_expr::function::AccumulatorArgs;
+use datafusion::logical_expr::{Accumulator, AggregateUDF, EmitTo, Expr, GroupsAccumulator};
 use datafusion_functions_aggregate_common::aggregate::groups_accumulator::prim_op::PrimitiveGroupsAccumulator;
 
 use super::{check_digits, out_of_range, type_of};
-use crate::guards::aggregate_call;
+use crate::guards::accumulators::Adapted;
+use crate::guards::aggregate_patch::{AggregatePatch, apply_if, functions_of};
 use crate::guards::hooks::ExprContext;
-
-static FUNCTION: LazyLock<Arc<AggregateUDF>> =
-    LazyLock::new(|| Arc::new(CheckedSum(sum_udaf()).into()));
 
 const WHAT: &str = "a sum";
 
 pub(super) fn functions() -> Vec<Arc<AggregateUDF>> {
-    vec![Arc::clone(&FUNCTION)]
+    functions_of(&Checked)
 }
 
 /// Puts our function in place of DataFusion's, in an aggregate or a window.
-pub(super) fn check(mut expr: Expr, context: &ExprContext<'_>) -> Result<Transformed<Expr>> {
-    let Some((function, [argument])) = aggregate_call(&mut expr) else {
-        return Ok(Transformed::no(expr));
-    };
-    let can_wrap = function.inner().is::<Sum>() && {
-        let found = type_of(argument, context.schema);
+pub(super) fn check(expr: Expr, context: &ExprContext<'_>) -> Result<Transformed<Expr>> {
+    let can_wrap = |value: &Expr| {
+        let found = type_of(value, context.schema);
         found.is_integer() || found.is_decimal() || matches!(found, DataType::Duration(_))
     };
-    if can_wrap {
-        *function = Arc::clone(&FUNCTION);
-    }
-    Ok(Transformed::new_transformed(expr, can_wrap))
+    apply_if(&Checked, expr, |call| {
+        call.args.first().is_some_and(can_wrap)
+    })
 }
 
 /// Calls a generic function for the type of a sum.
@@ -73,61 +62,36 @@ macro_rules! for_type {
     };
 }
 
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct CheckedSum(Arc<AggregateUDF>);
+#[derive(Debug)]
+struct Checked;
 
-impl AggregateUDFImpl for CheckedSum {
-    fn name(&self) -> &str {
-        "mct_sum"
+impl AggregatePatch for Checked {
+    fn label(&self) -> &'static str {
+        "checked"
     }
 
-    fn signature(&self) -> &Signature {
-        self.0.signature()
+    fn names(&self) -> &'static [&'static str] {
+        &["sum"]
     }
 
-    fn return_type(&self, types: &[DataType]) -> Result<DataType> {
-        self.0.return_type(types)
-    }
-
-    fn state_fields(&self, args: StateFieldsArgs<'_>) -> Result<Vec<FieldRef>> {
-        self.0.state_fields(args)
-    }
-
-    fn accumulator(&self, args: AccumulatorArgs<'_>) -> Result<Box<dyn Accumulator>> {
-        if args.is_distinct {
-            return Ok(Box::new(OfDistinct(self.0.accumulator(args)?)));
-        }
-        new_total(args.return_type())
-    }
-
-    fn create_sliding_accumulator(
+    fn accumulator(
         &self,
+        stock: &AggregateUDF,
         args: AccumulatorArgs<'_>,
     ) -> Result<Box<dyn Accumulator>> {
         if args.is_distinct {
-            let values = self.0.create_sliding_accumulator(args)?;
-            return Ok(Box::new(OfDistinct(values)));
+            let values = Adapted::new(stock.accumulator(args)?);
+            return Ok(Box::new(values.with_answer(add_distinct)));
         }
         new_total(args.return_type())
     }
 
-    fn groups_accumulator_supported(&self, args: AccumulatorArgs<'_>) -> bool {
-        !args.is_distinct
-    }
-
-    fn create_groups_accumulator(
+    fn groups_accumulator(
         &self,
+        _: &AggregateUDF,
         args: AccumulatorArgs<'_>,
     ) -> Result<Box<dyn GroupsAccumulator>> {
         Ok(for_type!(args.return_type(), totals_of))
-    }
-
-    fn order_sensitivity(&self) -> AggregateOrderSensitivity {
-        AggregateOrderSensitivity::Insensitive
-    }
-
-    fn reverse_expr(&self) -> ReversedUDAF {
-        ReversedUDAF::Identical
     }
 }
 
@@ -225,42 +189,13 @@ impl<T: ArrowNumericType + Debug> Accumulator for Total<T> {
 }
 
 /// DataFusion's accumulator keeps the distinct values, which are its state. We add them up.
-#[derive(Debug)]
-struct OfDistinct(Box<dyn Accumulator>);
-
-impl Accumulator for OfDistinct {
-    fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
-        self.0.update_batch(values)
-    }
-
-    fn retract_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
-        self.0.retract_batch(values)
-    }
-
-    fn supports_retract_batch(&self) -> bool {
-        self.0.supports_retract_batch()
-    }
-
-    fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
-        self.0.merge_batch(states)
-    }
-
-    fn state(&mut self) -> Result<Vec<ScalarValue>> {
-        self.0.state()
-    }
-
-    fn evaluate(&mut self) -> Result<ScalarValue> {
-        let [ScalarValue::List(distinct)] = &self.0.state()?[..] else {
-            return internal_err!("the state of a distinct sum is no list");
-        };
-        let mut total = new_total(&distinct.value_type())?;
-        total.update_batch(&[distinct.value(0)])?;
-        total.evaluate()
-    }
-
-    fn size(&self) -> usize {
-        self.0.size()
-    }
+fn add_distinct(values: &mut dyn Accumulator) -> Result<ScalarValue> {
+    let [ScalarValue::List(distinct)] = &values.state()?[..] else {
+        return internal_err!("the state of a distinct sum is no list");
+    };
+    let mut total = new_total(&distinct.value_type())?;
+    total.update_batch(&[distinct.value(0)])?;
+    total.evaluate()
 }
 
 fn totals_of<T: ArrowNumericType + Send>(data_type: &DataType) -> Box<dyn GroupsAccumulator> {

@@ -5,6 +5,9 @@
 //!
 //! These aggregates only ever merge what is in the frame. They are used for growing frames too,
 //! since DataFusion makes those slide when it reverses a window.
+//!
+//! Approximate aggregates, and most with DISTINCT, can't slide at all. Each of their frames is
+//! aggregated anew.
 
 mod queue;
 
@@ -18,7 +21,7 @@ use datafusion::logical_expr::function::AccumulatorArgs;
 use datafusion::logical_expr::{Accumulator, AggregateUDF, Expr, ExprSchemable};
 use queue::Fold;
 
-use super::aggregate_patch::{AggregatePatch, apply, functions_of, over_window};
+use super::aggregate_patch::{AggregatePatch, apply_if, functions_of};
 use super::hooks::{ExprContext, ExprStage, Hook};
 use super::moments::Moments;
 
@@ -27,14 +30,23 @@ pub(super) const HOOKS: &[Hook] = &[
     Hook::Aggregates(|| functions_of(&Sliding)),
 ];
 
-fn rewrite(mut expr: Expr, context: &ExprContext<'_>) -> Result<Transformed<Expr>> {
-    let changed = over_window(&mut expr).is_some_and(|(function, params)| {
-        let argument = params.args.first().map(|arg| arg.get_type(context.schema));
-        !params.distinct
-            && matches!(argument, Some(Ok(found)) if queue_for(function.name(), &found).is_some())
-            && apply(&Sliding, function)
-    });
-    Ok(Transformed::new_transformed(expr, changed))
+const NEVER_SLIDING: &[&str] = &[
+    "any_value",
+    "approx_distinct",
+    "approx_median",
+    "approx_percentile_cont",
+    "approx_percentile_cont_with_weight",
+];
+
+fn rewrite(expr: Expr, context: &ExprContext<'_>) -> Result<Transformed<Expr>> {
+    apply_if(&Sliding, expr, |call| {
+        let name = call.function.name();
+        let has_queue = |value: &Expr| matches!(value.get_type(context.schema), Ok(found) if queue_for(name, &found).is_some());
+        call.is_over_window
+            && (call.is_distinct
+                || NEVER_SLIDING.contains(&name)
+                || call.args.first().is_some_and(has_queue))
+    })
 }
 
 #[derive(Debug)]
@@ -47,6 +59,11 @@ impl AggregatePatch for Sliding {
 
     fn names(&self) -> &'static [&'static str] {
         &[
+            "any_value",
+            "approx_distinct",
+            "approx_median",
+            "approx_percentile_cont",
+            "approx_percentile_cont_with_weight",
             "avg",
             "bit_and",
             "bit_or",
@@ -56,6 +73,7 @@ impl AggregatePatch for Sliding {
             "corr",
             "covar_pop",
             "covar_samp",
+            "median",
             "regr_avgx",
             "regr_avgy",
             "regr_intercept",
@@ -76,11 +94,9 @@ impl AggregatePatch for Sliding {
         &self,
         stock: &AggregateUDF,
         args: AccumulatorArgs<'_>,
-    ) -> Result<Box<dyn Accumulator>> {
-        match queue_for(stock.name(), args.expr_fields[0].data_type()) {
-            Some(queue) => Ok(queue),
-            None => stock.create_sliding_accumulator(args),
-        }
+    ) -> Result<Option<Box<dyn Accumulator>>> {
+        let queue = queue_for(stock.name(), args.expr_fields[0].data_type());
+        Ok(queue.filter(|_| !args.is_distinct))
     }
 }
 

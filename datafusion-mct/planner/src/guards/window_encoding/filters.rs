@@ -1,13 +1,14 @@
 //! Moves the FILTER of an aggregate over a window into its arguments.
 
-use datafusion::arrow::array::{ArrayRef, AsArray};
+use datafusion::arrow::array::AsArray;
 use datafusion::arrow::compute::filter;
+use datafusion::common::Result;
 use datafusion::common::tree_node::Transformed;
-use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::function::AccumulatorArgs;
 use datafusion::logical_expr::{Accumulator, AggregateUDF, Expr, Signature, Volatility, when};
 
-use crate::guards::aggregate_patch::{AggregatePatch, apply, over_window};
+use crate::guards::accumulators::Adapted;
+use crate::guards::aggregate_patch::{AggregatePatch, aggregate_call, apply};
 use crate::guards::hooks::ExprContext;
 use crate::guards::needless_order::OF_SETS;
 
@@ -28,10 +29,11 @@ fn skips_nulls(name: &str) -> bool {
 /// `sum(v) FILTER (WHERE c)` becomes `sum(CASE WHEN c THEN v END)`. It waits for the optimizer,
 /// which fails at two windows that differ only in their names.
 pub(super) fn make_others_null(mut expr: Expr, _: &ExprContext<'_>) -> Result<Transformed<Expr>> {
-    if let Some((function, params)) = over_window(&mut expr)
-        && skips_nulls(function.name())
-        && let Some(value) = params.args.first_mut()
-        && let Some(condition) = params.filter.take()
+    if let Some(call) = aggregate_call(&mut expr)
+        && call.is_over_window
+        && skips_nulls(call.function.name())
+        && let Some(value) = call.args.first_mut()
+        && let Some(condition) = call.filter.take()
     {
         *value = when(*condition, std::mem::take(value)).end()?;
         return Ok(Transformed::yes(expr));
@@ -41,13 +43,13 @@ pub(super) fn make_others_null(mut expr: Expr, _: &ExprContext<'_>) -> Result<Tr
 
 /// `array_agg` keeps NULLs, so it is given the condition as a second argument.
 pub(super) fn pass_as_argument(mut expr: Expr, _: &ExprContext<'_>) -> Result<Transformed<Expr>> {
-    if let Some((function, params)) = over_window(&mut expr)
-        && params.filter.is_some()
-        && apply(&Filtered, function)
+    if let Some(call) = aggregate_call(&mut expr)
+        && call.is_over_window
+        && call.filter.is_some()
+        && apply(&Filtered, call.function)
     {
-        params
-            .args
-            .extend(params.filter.take().map(|condition| *condition));
+        call.args
+            .extend(call.filter.take().map(|condition| *condition));
         return Ok(Transformed::yes(expr));
     }
     Ok(Transformed::no(expr))
@@ -74,43 +76,8 @@ impl AggregatePatch for Filtered {
         stock: &AggregateUDF,
         args: AccumulatorArgs<'_>,
     ) -> Result<Box<dyn Accumulator>> {
-        Ok(Box::new(OfPassingRows(stock.accumulator(args)?)))
-    }
-}
-
-#[derive(Debug)]
-struct OfPassingRows(Box<dyn Accumulator>);
-
-fn passing(args: &[ArrayRef]) -> Result<[ArrayRef; 1]> {
-    Ok([filter(&args[0], args[1].as_boolean())?])
-}
-
-impl Accumulator for OfPassingRows {
-    fn update_batch(&mut self, args: &[ArrayRef]) -> Result<()> {
-        self.0.update_batch(&passing(args)?)
-    }
-
-    fn retract_batch(&mut self, args: &[ArrayRef]) -> Result<()> {
-        self.0.retract_batch(&passing(args)?)
-    }
-
-    fn supports_retract_batch(&self) -> bool {
-        self.0.supports_retract_batch()
-    }
-
-    fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
-        self.0.merge_batch(states)
-    }
-
-    fn state(&mut self) -> Result<Vec<ScalarValue>> {
-        self.0.state()
-    }
-
-    fn evaluate(&mut self) -> Result<ScalarValue> {
-        self.0.evaluate()
-    }
-
-    fn size(&self) -> usize {
-        self.0.size()
+        let of_passing_rows = Adapted::new(stock.accumulator(args)?)
+            .with_arguments(|args| Ok(vec![filter(&args[0], args[1].as_boolean())?]));
+        Ok(Box::new(of_passing_rows))
     }
 }
