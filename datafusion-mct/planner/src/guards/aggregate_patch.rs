@@ -204,6 +204,10 @@ impl AggregateUDFImpl for Patched {
         self.stock.return_type(types)
     }
 
+    fn return_field(&self, args: &[FieldRef]) -> Result<FieldRef> {
+        self.stock.return_field(args)
+    }
+
     fn is_nullable(&self) -> bool {
         self.stock.is_nullable()
     }

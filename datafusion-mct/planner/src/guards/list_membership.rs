@@ -2,15 +2,20 @@
 //!
 //! `array_has` of a written list becomes IN, which a NULL element makes NULL. `array_has_any` and
 //! `array_has_all` overlook NULL lists in a batch in which the second list is never filled.
+//! They also take one NULL element for the equal of another, where DuckDB ignores both.
 
-use datafusion::arrow::array::Array;
-use datafusion::arrow::compute::{is_null, nullif};
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, GenericListArray, OffsetSizeTrait};
+use datafusion::arrow::buffer::OffsetBuffer;
+use datafusion::arrow::compute::{filter, is_not_null, is_null, nullif};
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF};
 
 use super::hooks::Hook;
-use super::scalar_patch::{ScalarPatch, patched};
+use super::scalar_patch::{ScalarPatch, of_arrays, patched};
 
 pub(super) const HOOKS: &[Hook] = &[
     Hook::ReplaceFunctions {
@@ -49,8 +54,17 @@ impl ScalarPatch for InListWithoutNulls {
 struct NullForNullList;
 
 impl ScalarPatch for NullForNullList {
-    fn invoke(&self, stock: &ScalarUDF, args: ScalarFunctionArgs) -> Result<ColumnarValue> {
+    fn invoke(&self, stock: &ScalarUDF, mut args: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let lists = args.args.clone();
+        if let [_, sought] = &mut args.args[..] {
+            *sought = of_arrays(std::slice::from_ref(sought), |arrays| {
+                Ok(match arrays[0].data_type() {
+                    DataType::List(_) => without_nulls(arrays[0].as_list::<i32>())?,
+                    DataType::LargeList(_) => without_nulls(arrays[0].as_list::<i64>())?,
+                    _ => Arc::clone(&arrays[0]),
+                })
+            })?;
+        }
         let mut result = stock.invoke_with_args(args)?;
         for list in lists {
             match list {
@@ -65,4 +79,32 @@ impl ScalarPatch for NullForNullList {
         }
         Ok(result)
     }
+}
+
+/// The same lists, less their NULL elements.
+fn without_nulls<O: OffsetSizeTrait>(lists: &GenericListArray<O>) -> Result<ArrayRef> {
+    if lists.values().logical_null_count() == 0 {
+        return Ok(Arc::new(lists.clone()));
+    }
+    let (field, offsets, elements, nulls) = lists.clone().into_parts();
+    let is_kept = is_not_null(&elements)?;
+    let kept_in = |start: O, end: O| {
+        let length = (end - start).as_usize();
+        is_kept
+            .values()
+            .slice(start.as_usize(), length)
+            .count_set_bits()
+    };
+    let lengths = offsets
+        .windows(2)
+        .map(|bounds| kept_in(bounds[0], bounds[1]));
+    // A slice of lists keeps the elements of those before it.
+    let skipped = kept_in(O::zero(), offsets[0]);
+    let kept = filter(&elements, &is_kept)?;
+    Ok(Arc::new(GenericListArray::<O>::try_new(
+        field,
+        OffsetBuffer::from_lengths(lengths),
+        kept.slice(skipped, kept.len() - skipped),
+        nulls,
+    )?))
 }

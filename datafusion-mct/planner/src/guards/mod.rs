@@ -59,6 +59,7 @@ mod negation;
 mod nested_elements;
 mod nested_extremes;
 mod null_defaults;
+mod null_treatment;
 mod operands;
 mod overflow;
 mod padded_chars;
@@ -177,6 +178,7 @@ const GUARDS: &[&[Hook]] = &[
     bitwise_not::HOOKS,
     indexed_aggregates::HOOKS,
     inline_percentiles::HOOKS,
+    null_treatment::HOOKS,
     unsigned_counts::HOOKS,
     logarithms::HOOKS,
     rounded_decimals::HOOKS,

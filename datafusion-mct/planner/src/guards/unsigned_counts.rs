@@ -1,5 +1,5 @@
-//! DataFusion's lengths of lists, positions in them and some counts are unsigned. They can't be
-//! negated or index a list, and beside a signed integer they become decimals, or fail.
+//! DataFusion's ranks, lengths of lists, positions in them and some counts are unsigned. They can't
+//! be negated or index a list, and beside a signed integer they become decimals, or fail.
 //!
 //! In a statement that we parse they are cast to BIGINT. Elsewhere only bitwise operators are mended.
 
@@ -24,11 +24,15 @@ const GIVING_A_COUNT: &[&str] = &[
     "array_ndims",
     "array_position",
     "cardinality",
+    "dense_rank",
     "list_indexof",
     "list_length",
     "list_ndims",
     "list_position",
+    "ntile",
+    "rank",
     "regr_count",
+    "row_number",
 ];
 
 const GIVING_A_LIST: &[&str] = &[
