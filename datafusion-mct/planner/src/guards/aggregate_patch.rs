@@ -84,6 +84,14 @@ pub(super) fn is_stock(function: &Arc<AggregateUDF>, names: &[&str]) -> bool {
     names.contains(&function.name()) && STOCK.contains(function)
 }
 
+/// Whether one of DataFusion's aggregates has this name or alias.
+pub(super) fn is_aggregate_name(name: &str) -> bool {
+    let has_name = |stock: &Arc<AggregateUDF>| {
+        stock.name() == name || stock.aliases().iter().any(|alias| alias == name)
+    };
+    STOCK.iter().any(has_name)
+}
+
 /// Every function that a patch can put into a plan.
 pub(super) fn functions_of(patch: &'static dyn AggregatePatch) -> Vec<Arc<AggregateUDF>> {
     STOCK

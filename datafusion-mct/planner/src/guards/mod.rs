@@ -12,6 +12,7 @@ mod aggregate_patch;
 mod any_of_list;
 mod barrier;
 mod bitwise_not;
+mod cast_arguments;
 mod cast_comparisons;
 mod cast_keys;
 mod casts;
@@ -176,6 +177,7 @@ const GUARDS: &[&[Hook]] = &[
     sliding_frames::HOOKS,
     any_of_list::HOOKS,
     bitwise_not::HOOKS,
+    cast_arguments::HOOKS,
     indexed_aggregates::HOOKS,
     inline_percentiles::HOOKS,
     null_treatment::HOOKS,
