@@ -177,7 +177,7 @@ const MOMENTS: Fold<Moments> = Fold {
     merge: Moments::merge,
 };
 
-fn of_floats(name: &str) -> Option<Box<dyn Accumulator>> {
+pub(super) fn of_floats(name: &str) -> Option<Box<dyn Accumulator>> {
     Some(match name {
         "sum" => TOTAL.sliding(|total| Some(total.sum)),
         "avg" => TOTAL.sliding(|total| Some(total.sum / total.count as f64)),
