@@ -65,7 +65,7 @@ fn hide_lossy_cast(expr: Expr, context: &ExprContext<'_>) -> Result<Transformed<
 }
 
 /// The digits of an exact number's type, before and after the point.
-fn digits(data_type: &DataType) -> Option<(i16, i16)> {
+pub(super) fn digits(data_type: &DataType) -> Option<(i16, i16)> {
     use DataType::*;
     match *data_type {
         Int8 | UInt8 => Some((3, 0)),

@@ -1,17 +1,16 @@
 //! DataFusion runs each side of an AND on rows that the other rules out, so `b <> 0 AND a / b > 1`
 //! fails. A test that can fail is run only where the plain tests of its columns hold.
 
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::utils::split_conjunction_owned;
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator, when};
+use datafusion::logical_expr::{Expr, LogicalPlan, Operator, when};
 use itertools::Itertools;
 
-use super::casts::CAST_LIKE;
 use super::expressions::input_schema;
+use super::failure::can_fail;
 use super::hooks::{Hook, Rewritten};
-use super::overflow::is_checked;
-use super::{is_constant, rewrite_nodes};
+use super::rewrite_nodes;
 
 pub(super) const HOOKS: &[Hook] = &[Hook::AfterOptimizer(|plan| {
     rewrite_nodes(plan, rewrite_node)
@@ -73,22 +72,4 @@ fn shelter(tests: &mut [Expr], schema: &DFSchema) -> Result<bool> {
         }
     }
     Ok(changed)
-}
-
-fn can_fail(test: &Expr, schema: &DFSchema) -> bool {
-    let fails = |part: &Expr| match part {
-        Expr::BinaryExpr(binary) => {
-            matches!(binary.op, Operator::Divide | Operator::Modulo) && !is_constant(&binary.right)
-        }
-        Expr::Cast(cast) => {
-            let is_parsed = cast
-                .expr
-                .get_type(schema)
-                .is_ok_and(|found| found.is_string());
-            is_parsed && !cast.field.data_type().is_string()
-        }
-        Expr::ScalarFunction(call) => is_checked(part) || call.name() == CAST_LIKE,
-        _ => false,
-    };
-    test.exists(|part| Ok(fails(part))).unwrap_or(true)
 }

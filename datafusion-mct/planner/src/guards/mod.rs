@@ -27,6 +27,7 @@ mod distinct_from;
 mod equal_projections;
 mod expressions;
 mod failing_tests;
+mod failure;
 mod false_orders;
 mod far_times;
 mod filter_pushdown;

@@ -1,63 +1,37 @@
-//! DataFusion's ranks, lengths of lists, positions in them and some counts are unsigned. They can't
-//! be negated or index a list, and beside a signed integer they become decimals, or fail.
+//! DataFusion's ranks, lengths of lists, positions in them and some counts are unsigned. So their
+//! differences wrap, and they can't meet a negative number in a bitwise operator. There they become
+//! BIGINTs.
 //!
-//! In a statement that we parse they are cast to BIGINT. Elsewhere only bitwise operators are mended.
+//! They keep their type elsewhere, so that `rank / total` is still a fraction.
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
 use datafusion::common::tree_node::Transformed;
 use datafusion::logical_expr::{Expr, ExprSchemable, Operator, cast};
-use datafusion::sql::sqlparser::ast;
 
 use super::hooks::{ExprContext, ExprStage, Hook};
-use super::syntax::is_call_of;
 
 pub(super) const HOOKS: &[Hook] = &[
-    Hook::SqlExpr(cast_call),
+    Hook::Expression(ExprStage::Written, subtract_with_sign),
     Hook::Expression(ExprStage::Written, sign_bitwise_operand),
 ];
 
-const GIVING_A_COUNT: &[&str] = &[
-    "approx_distinct",
-    "array_indexof",
-    "array_length",
-    "array_ndims",
-    "array_position",
-    "cardinality",
-    "dense_rank",
-    "list_indexof",
-    "list_length",
-    "list_ndims",
-    "list_position",
-    "ntile",
-    "rank",
-    "regr_count",
-    "row_number",
-];
-
-const GIVING_A_LIST: &[&str] = &[
-    "array_dims",
-    "array_positions",
-    "list_dims",
-    "list_positions",
-];
-
-fn cast_call(expr: &mut ast::Expr) {
-    let bigint = ast::DataType::BigInt(None);
-    let data_type = match &*expr {
-        ast::Expr::Function(call) if is_call_of(call, GIVING_A_COUNT) => bigint,
-        ast::Expr::Function(call) if is_call_of(call, GIVING_A_LIST) => {
-            ast::DataType::Array(ast::ArrayElemTypeDef::SquareBracket(Box::new(bigint), None))
+fn subtract_with_sign(mut expr: Expr, context: &ExprContext<'_>) -> Result<Transformed<Expr>> {
+    let operands = match &mut expr {
+        Expr::BinaryExpr(binary) if binary.op == Operator::Minus => {
+            [&mut binary.right, &mut binary.left]
         }
-        _ => return,
+        _ => return Ok(Transformed::no(expr)),
     };
-    *expr = ast::Expr::Cast {
-        kind: ast::CastKind::Cast,
-        expr: Box::new(expr.clone()),
-        data_type,
-        array: false,
-        format: None,
-    };
+    let is_unsigned =
+        |operand: &Expr| matches!(operand.get_type(context.schema), Ok(DataType::UInt64));
+    if !operands.iter().all(|operand| is_unsigned(operand)) {
+        return Ok(Transformed::no(expr));
+    }
+    for operand in operands {
+        **operand = cast(std::mem::take(operand), DataType::Int64);
+    }
+    Ok(Transformed::yes(expr))
 }
 
 /// DataFusion would cast the signed operand, which fails if it is negative.

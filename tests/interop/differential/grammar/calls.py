@@ -95,7 +95,8 @@ class Windows:
         keys = self.expressions.keys(self.arguments.columns, self.rng.choice([0, 1, 1, 1, 2]))
         order = [optional("{0}", self.expressions.sort_key(key)) for key in keys]
         if wanted in forms.RANKS and self.expressions.chance(0.35):
-            return typed(self._over(self._fill(forms.RANKS[wanted], wanted), order, EMPTY), wanted)
+            rank = self._over(self._fill(forms.RANKS[wanted], wanted), order, EMPTY)
+            return typed(self._signed(rank) if wanted == Type.INT else rank, wanted)
         frames = [EMPTY]
         if keys:
             frames.append(self._frame("GROUPS", ROW_OFFSETS))
@@ -108,13 +109,23 @@ class Windows:
         leading = self.expressions.keys(self.arguments.columns, self.rng.choice([0, 1]))
         order = [optional("{0}", self.expressions.sort_key(key)) for key in leading]
         order += [self.expressions.sort_key(key) for key in flat(self.rows.key or [])]
-        unframed = forms.NEIGHBOURS + ([*forms.NUMBERINGS, forms.NEIGHBOUR_OR_DEFAULT] if wanted == Type.INT else [])
+        if wanted == Type.INT and self.expressions.chance(0.15):
+            return self._signed(self._over(self._fill(forms.NUMBERINGS, wanted), order, EMPTY))
+        unframed = forms.NEIGHBOURS + ([forms.NEIGHBOUR_OR_DEFAULT] if wanted == Type.INT else [])
         if self.expressions.chance(0.35):
             return self._over(self._fill(unframed, wanted), order, EMPTY)
         aggregates = unordered_aggregates(wanted) + forms.FRAME_LISTS.get(wanted, [])
         is_aggregate = aggregates and self.expressions.chance(0.6)
         function = self._aggregate(aggregates, wanted) if is_aggregate else self._fill(forms.FRAME_VALUES, wanted)
         return self._over(function, order, self._frame("ROWS", ROW_OFFSETS))
+
+    def _signed(self, rank: Node) -> Node:
+        """A rank as a BIGINT, which its difference from another is too."""
+        if self.expressions.chance(0.6):
+            return Node(differences.SIGNED, (rank,))
+        keys = self.expressions.keys(self.arguments.columns, 1)
+        order = [optional("{0}", self.expressions.sort_key(key)) for key in keys]
+        return Node("({0} - {1})", (rank, self._over(self._fill(forms.RANKS[Type.INT], Type.INT), order, EMPTY)))
 
     def _fill(self, choices: list[Form], wanted: Type) -> Node:
         return self.expressions.fill(self.rng.choice(choices), self.arguments, 1, wanted)

@@ -16,8 +16,10 @@ class Spelling:
 NULL_ORDER = "SET default_null_order = 'nulls_last_on_asc_first_on_desc'"
 
 # Integers divide to an integer, and a zero divisor is an error, as in PostgreSQL. DuckDB gives a DOUBLE, or infinity.
-# A rank or a list's length is unsigned, and gives a DECIMAL beside a signed integer. So both sides are cast.
-INTEGER_DIVISION = Spelling("(CAST({int} AS BIGINT) / nullif(CAST({int} AS BIGINT), 0))", "({0} // nullif({1}, 0))")
+INTEGER_DIVISION = Spelling("({int} / nullif({int}, 0))", "({0} // nullif({1}, 0))")
+
+# A rank, or a list's length, is unsigned. Beside a signed integer it is a DECIMAL, so that `rank / total` is a fraction.
+SIGNED = "CAST({0} AS BIGINT)"
 
 # A cast to an integer drops the fraction, as in Hive. DuckDB rounds.
 DECIMAL_TO_INTEGER = Spelling("CAST({decimal} AS BIGINT)", "CAST(trunc({0}) AS BIGINT)")

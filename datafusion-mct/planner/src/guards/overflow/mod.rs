@@ -1,4 +1,4 @@
-//! DataFusion's integers wrap, its decimals outgrow their digits, and its ranks are unsigned.
+//! DataFusion's integers wrap, and its decimals outgrow their digits.
 //!
 //! Arithmetic that could overflow becomes a function that gives the right value or an error.
 
@@ -11,13 +11,12 @@ use datafusion::arrow::datatypes::{
 };
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, DataFusionError, Result, ScalarValue, exec_datafusion_err};
-use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, cast, lit};
+use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, lit};
 
 pub(super) use self::operators::is_checked;
 use super::hooks::{ExprContext, ExprStage, Hook};
 
 pub(super) const HOOKS: &[Hook] = &[
-    Hook::Expression(ExprStage::Written, subtract_with_sign),
     // Constants are folded by the optimizer, which also makes arithmetic of its own.
     Hook::Expression(ExprStage::Coerced, check_arithmetic),
     Hook::Expression(ExprStage::Optimized, check_arithmetic),
@@ -26,25 +25,6 @@ pub(super) const HOOKS: &[Hook] = &[
     Hook::Functions(operators::functions),
     Hook::Aggregates(sum::functions),
 ];
-
-/// Ranks, lengths of lists and some counts are unsigned. Their differences become BIGINTs.
-fn subtract_with_sign(mut expr: Expr, context: &ExprContext<'_>) -> Result<Transformed<Expr>> {
-    let operands = match &mut expr {
-        Expr::BinaryExpr(binary) if binary.op == Operator::Minus => {
-            [&mut binary.right, &mut binary.left]
-        }
-        _ => return Ok(Transformed::no(expr)),
-    };
-    let is_unsigned =
-        |operand: &Expr| matches!(operand.get_type(context.schema), Ok(DataType::UInt64));
-    if !operands.iter().all(|operand| is_unsigned(operand)) {
-        return Ok(Transformed::no(expr));
-    }
-    for operand in operands {
-        **operand = cast(std::mem::take(operand), DataType::Int64);
-    }
-    Ok(Transformed::yes(expr))
-}
 
 fn check_arithmetic(expr: Expr, context: &ExprContext<'_>) -> Result<Transformed<Expr>> {
     match expr {

@@ -20,6 +20,7 @@ use self::hidden::{hide, reveal};
 use self::lists::Lists;
 use super::cast_comparisons::cuts_a_constant;
 use super::expressions::input_schema;
+use super::failure::might_fail;
 use super::hooks::{AroundOptimizer, Hook, Rewritten};
 use super::{has_expr, rewrite_exprs};
 
@@ -35,7 +36,7 @@ fn simplify_where_sound(
 ) -> Rewritten {
     let lists = Lists::of(&node)?;
     let is_suspect = |expr: &Expr| {
-        lists.may_be_merged(expr) || is_misread(expr) || is_cast_of_time(expr) || is_lazy(expr)
+        lists.may_be_merged(expr) || is_misread(expr) || is_cast_of_time(expr) || is_case(expr)
     };
     if !has_expr(&node, is_suspect)? {
         return stock.rewrite(node, config);
@@ -64,8 +65,8 @@ fn simplify_where_sound(
 }
 
 fn is_unsound(expr: &Expr, schema: &DFSchema) -> Result<bool> {
-    if let Expr::Case(case) = expr {
-        return Ok(is_lazy(expr) && may_become_logic(case, schema)?);
+    if let Expr::Case(case @ Case { expr: None, .. }) = expr {
+        return Ok(is_lazy(case, schema) && may_become_logic(case, schema)?);
     }
     Ok(is_misread(expr) || cuts_a_constant(expr, schema))
 }
@@ -106,23 +107,17 @@ fn pattern_of(expr: &Expr) -> Option<&Expr> {
     }
 }
 
-/// Whether it is a CASE whose first condition may keep another part from failing.
-fn is_lazy(expr: &Expr) -> bool {
-    let Expr::Case(case @ Case { expr: None, .. }) = expr else {
-        return false;
-    };
-    let branches = case.when_then_expr.iter();
-    let mut parts = branches.flat_map(|(when, then)| [when, then]).skip(1);
-    parts.any(|part| may_fail(part)) || case.else_expr.as_deref().is_some_and(may_fail)
+fn is_case(expr: &Expr) -> bool {
+    matches!(expr, Expr::Case(Case { expr: None, .. }))
 }
 
-fn may_fail(expr: &Expr) -> bool {
-    let fails = |part: &Expr| match part {
-        Expr::BinaryExpr(binary) => matches!(binary.op, Operator::Divide | Operator::Modulo),
-        Expr::Cast(cast) => cast.expr.as_literal().is_none(),
-        other => matches!(other, Expr::ScalarFunction(_)),
-    };
-    expr.exists(|part| Ok(fails(part))).unwrap_or(true)
+/// Whether a CASE's first condition may keep another part from failing.
+fn is_lazy(case: &Case, schema: &DFSchema) -> bool {
+    let branches = case.when_then_expr.iter();
+    let later_parts = branches.flat_map(|(when, then)| [when, then]).skip(1);
+    later_parts
+        .chain(&case.else_expr)
+        .any(|part| might_fail(part, schema))
 }
 
 /// A CASE of constants becomes a boolean one where it is compared with another constant.
