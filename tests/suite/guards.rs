@@ -44,12 +44,13 @@ async fn passes_on_stock(script: &str) -> bool {
 async fn stock_datafusion_fails_the_cases_of_each_guard() {
     let scripts = files_below(&repository().join("tests/sql/guards"));
     assert!(!scripts.is_empty());
+    let sources = files_below(&repository().join("datafusion-mct/planner"));
     for (name, script) in scripts {
-        let guard = repository()
-            .join("datafusion-mct/planner/src/guards")
-            .join(name.trim_end_matches(".slt"));
+        let module = name.trim_end_matches(".slt");
+        let endings = [format!("/{module}.rs"), format!("/{module}/mod.rs")];
+        let is_its_source = |path: &String| endings.iter().any(|ending| path.ends_with(ending));
         assert!(
-            guard.is_dir() || guard.with_extension("rs").exists(),
+            sources.keys().any(is_its_source),
             "{name} is named after no guard"
         );
         assert!(

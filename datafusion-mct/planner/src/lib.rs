@@ -6,7 +6,7 @@
 //! | Module | Its job |
 //! |---|---|
 //! | `session` | Adds the rules to a session, and decides which plans they apply to |
-//! | `guards` | One file for each fault of DataFusion's, and the list of them |
+//! | `guards` | The list of guards, one for each fault of DataFusion's, and what runs them |
 //! | `cte` | Computes a CTE once for all its readers |
 //! | `physical` | The query planner, which wraps the application's |
 //! | `stack` | Keeps deep statements from overflowing the stack |
@@ -19,9 +19,8 @@ pub mod guards;
 pub mod physical;
 mod session;
 pub mod stack;
-pub mod tables;
 
+pub use mct_guard_core::tables::{self, TableFacts};
 pub use physical::{Distributor, set_distributor};
 pub use session::{Rules, Scope, has_prepared_plans};
 pub use stack::on_large_stack;
-pub use tables::TableFacts;

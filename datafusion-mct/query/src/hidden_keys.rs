@@ -5,11 +5,9 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, Ident, OrderByKind, Query, SelectItem, SetExpr, TableFactor, VisitMut, VisitorMut,
-    visit_expressions,
+    Expr, Ident, OrderByKind, Query, SelectItem, SetExpr, VisitMut, VisitorMut, visit_expressions,
 };
-use datafusion::sql::sqlparser::dialect::GenericDialect;
-use datafusion::sql::sqlparser::parser::Parser;
+use mct_planner::guards::select_all_from;
 
 use super::corrections::Clashes;
 use super::labels::lower;
@@ -69,16 +67,6 @@ impl Hider<'_> {
                     .push(SelectItem::ExprWithAlias { expr, alias });
             }
         }
-        let text = format!("SELECT * EXCLUDE ({}) FROM (SELECT 1)", hidden.join(", "));
-        let mut outer = Parser::new(&GenericDialect)
-            .try_with_sql(&text)
-            .ok()?
-            .parse_select()
-            .ok()?;
-        if let TableFactor::Derived { subquery, .. } = &mut outer.from.first_mut()?.relation {
-            std::mem::swap(&mut subquery.body, &mut query.body);
-        }
-        *query.body = SetExpr::Select(Box::new(outer));
-        Some(())
+        select_all_from(select, &format!("EXCLUDE ({})", hidden.join(", "))).ok()
     }
 }

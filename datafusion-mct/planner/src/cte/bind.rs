@@ -14,11 +14,11 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableScan}
 use datafusion::physical_plan::ExecutionPlan;
 use futures::future::BoxFuture;
 use itertools::Itertools;
+use mct_guard_core::walk::has_node;
 
 use super::decide::is_volatile;
 use super::fill::{Fill, state_for_one_reader};
 use super::table::SharedCte;
-use crate::guards::has_node;
 
 /// What one reader asks of a CTE.
 struct Demand {

@@ -10,10 +10,10 @@ use datafusion::datasource::cte_worktable::CteWorkTable;
 use datafusion::logical_expr::{Expr, JoinType, LogicalPlan};
 use datafusion::sql::sqlparser::ast::CteAsMaterialized;
 use mct_common::settings::Settings;
+use mct_guard_core::tables::{TableFacts, table_of};
+use mct_guard_core::walk::has_expr;
 
 use super::scope::Mark;
-use crate::guards::has_expr;
-use crate::tables::{TableFacts, table_of};
 
 /// Hive's default for the number of references at which it shares a CTE.
 const HIVE_THRESHOLD: usize = 3;

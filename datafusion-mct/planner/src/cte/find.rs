@@ -14,10 +14,10 @@ use std::sync::Arc;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNodeRecursion};
 use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::{LogicalPlan, SubqueryAlias};
+use mct_guard_core::hooks::{AnalysisContext, Hook};
 
 use super::scope::{Mark, Marks};
 use super::share::Sharing;
-use crate::guards::hooks::{AnalysisContext, Hook};
 use crate::session::Scope;
 
 /// Puts a marked alias below each reference to a CTE that has several.

@@ -9,11 +9,11 @@ use datafusion::config::ConfigOptions;
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, SubqueryAlias};
 use mct_common::settings::Settings;
+use mct_guard_core::tables::TableFacts;
 
 use super::decide::{Decision, Usage, decide};
 use super::scope::Marks;
 use super::table::SharedCte;
-use crate::tables::TableFacts;
 
 /// What is needed to share the CTEs of one plan.
 pub struct Sharing<'a> {

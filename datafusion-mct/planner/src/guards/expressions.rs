@@ -1,13 +1,13 @@
 //! Runs the guards that rewrite one expression at a time, in one walk for each stage of planning.
 
+use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{DFSchema, Result};
 use datafusion::config::ConfigOptions;
-use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, LogicalPlan};
+use mct_guard_core::hooks::{ExprContext, ExprRewrite, ExprStage, Hook};
+use mct_guard_core::walk::{input_schema, rewrite_exprs, rewrite_nodes};
 
-use super::hooks::{ExprContext, ExprRewrite, ExprStage, Hook, all_hooks};
-use super::{rewrite_exprs, rewrite_nodes};
+use crate::guards::all_hooks;
 
 pub(super) const HOOKS: &[Hook] = &[
     Hook::BeforeCoercion {
@@ -19,16 +19,6 @@ pub(super) const HOOKS: &[Hook] = &[
         rewrite: |plan, context| rewrite_plan(plan, ExprStage::Coerced, context.options),
     },
 ];
-
-/// The columns that a node's expressions can read.
-pub(super) fn input_schema(node: &LogicalPlan) -> Result<DFSchema> {
-    match node {
-        LogicalPlan::TableScan(scan) if !scan.filters.is_empty() => {
-            DFSchema::try_from_qualified_schema(scan.table_name.clone(), &scan.source.schema())
-        }
-        other => Ok(merge_schema(&other.inputs())),
-    }
-}
 
 /// Gives each expression of a plan to the hooks of a stage, after its operands.
 pub(super) fn rewrite_plan(

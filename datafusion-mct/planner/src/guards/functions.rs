@@ -12,10 +12,11 @@ use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::logical_expr::expr_rewriter::coerce_plan_expr_for_schema;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, ScalarUDF, Union, WriteOp, cast};
+use mct_guard_core::hooks::{Hook, Rewritten};
+use mct_guard_core::scalar_patch::is_patched;
+use mct_guard_core::walk::{has_expr, has_node, rewrite_exprs, rewrite_nodes};
 
-use super::hooks::{Hook, Rewritten, all_hooks};
-use super::scalar_patch::is_patched;
-use super::{has_expr, has_node, rewrite_exprs, rewrite_nodes};
+use crate::guards::all_hooks;
 
 pub(super) const HOOKS: &[Hook] = &[Hook::BeforeCoercion {
     name: "mct_functions",

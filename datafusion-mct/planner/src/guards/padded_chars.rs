@@ -5,12 +5,12 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, Result};
 use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::{Expr, LogicalPlan, TableScan, lit};
+use mct_guard_core::hooks::Hook;
+use mct_guard_core::tables::TableFacts;
+use mct_guard_core::walk::{has_expr, rewrite_exprs, rewrite_nodes};
+use mct_value_guards::scalars::operands::compared_operands;
 
-use super::hooks::Hook;
-use super::operands::compared_operands;
-use super::{has_expr, rewrite_exprs, rewrite_nodes};
 use crate::cte::body_of_shared;
-use crate::tables::TableFacts;
 
 pub(super) const HOOKS: &[Hook] = &[Hook::BeforeCoercion {
     name: "mct_padded_chars",

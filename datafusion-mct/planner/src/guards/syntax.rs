@@ -5,13 +5,10 @@
 use std::ops::ControlFlow;
 
 use datafusion::common::{DataFusionError, Result};
-use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList,
-    FunctionArguments, Ident, Join, ObjectNamePart, Query, Select, SetExpr, TableAlias,
-    TableAliasColumnDef, TableFactor, TableWithJoins, Value, VisitMut, VisitorMut,
-};
+use datafusion::sql::sqlparser::ast::{Expr, Query, VisitMut, VisitorMut};
+use mct_guard_core::hooks::Hook;
 
-use super::hooks::{Hook, all_hooks};
+use super::all_hooks;
 
 /// Mends each expression and query of a tree, after its parts. Once the tree has been planned, the
 /// plan must go through [`finish_planning`](super::finish_planning).
@@ -44,103 +41,5 @@ impl VisitorMut for Mender {
             }
         }
         ControlFlow::Continue(())
-    }
-}
-
-/// The SELECTs that a query's set operations join, apart from those in parentheses.
-pub(super) fn selects_of(body: &mut SetExpr) -> Vec<&mut Select> {
-    let mut selects = Vec::new();
-    let mut rest = vec![body];
-    while let Some(body) = rest.pop() {
-        match body {
-            SetExpr::Select(select) => selects.push(&mut **select),
-            SetExpr::SetOperation { left, right, .. } => rest.extend([&mut **left, &mut **right]),
-            _ => {}
-        }
-    }
-    selects
-}
-
-/// A name as DataFusion compares it.
-pub(super) fn normalized(name: &Ident) -> String {
-    match name.quote_style {
-        Some(_) => name.value.clone(),
-        None => name.value.to_lowercase(),
-    }
-}
-
-pub(super) fn alias(name: &str, columns: Vec<TableAliasColumnDef>) -> TableAlias {
-    TableAlias {
-        explicit: true,
-        name: Ident::with_quote('"', name),
-        columns,
-        at: None,
-    }
-}
-
-/// Makes a table `(table joins) AS mark`. That is how a guard asks for its `Hook::Relation`.
-pub(super) fn parenthesize(factor: &mut TableFactor, joins: Vec<Join>, mark: TableAlias) {
-    let stand_in = TableFactor::TableFunction {
-        expr: Expr::value(Value::Null),
-        alias: None,
-    };
-    let relation = std::mem::replace(factor, stand_in);
-    *factor = TableFactor::NestedJoin {
-        table_with_joins: Box::new(TableWithJoins { relation, joins }),
-        alias: Some(mark),
-    };
-}
-
-/// Whether it calls a function by one of these names.
-pub(super) fn is_call_of(function: &Function, names: &[&str]) -> bool {
-    matches!(
-        &function.name.0[..],
-        [ObjectNamePart::Identifier(name)] if names.contains(&normalized(name).as_str())
-    )
-}
-
-/// A call of a function, for a syntax tree.
-pub fn call(name: &str, arguments: impl IntoIterator<Item = Expr>) -> Expr {
-    let args = arguments
-        .into_iter()
-        .map(|argument| FunctionArg::Unnamed(FunctionArgExpr::Expr(argument)))
-        .collect();
-    Expr::Function(Function {
-        name: vec![Ident::new(name)].into(),
-        uses_odbc_syntax: false,
-        parameters: FunctionArguments::None,
-        args: FunctionArguments::List(FunctionArgumentList {
-            duplicate_treatment: None,
-            args,
-            clauses: Vec::new(),
-        }),
-        filter: None,
-        null_treatment: None,
-        over: None,
-        within_group: Vec::new(),
-    })
-}
-
-/// An operation in parentheses.
-pub(super) fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
-    Expr::Nested(Box::new(Expr::BinaryOp {
-        left: Box::new(left),
-        op,
-        right: Box::new(right),
-    }))
-}
-
-pub(super) fn number(text: &str) -> Expr {
-    Expr::value(Value::Number(text.to_owned(), false))
-}
-
-/// The text of a number without a sign.
-pub(super) fn number_in(expr: &Expr) -> Option<&str> {
-    match expr {
-        Expr::Value(literal) => match &literal.value {
-            Value::Number(text, _) => Some(text),
-            _ => None,
-        },
-        _ => None,
     }
 }

@@ -19,14 +19,15 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::SessionConfig;
 use futures::FutureExt;
 use mct_common::statement::StatementState;
+use mct_guard_core::tables::TableFacts;
+use mct_guard_core::walk::{has_expr, has_node};
 pub use tuning::tune_joins;
 
 use crate::cte;
-use crate::guards::{after_optimizing, has_expr, has_node};
+use crate::guards::after_optimizing;
 use crate::session::gate::is_guarded;
 use crate::session::{Scope, without_our_steps};
 use crate::stack::{self, on_large_stack};
-use crate::tables::TableFacts;
 
 type Plan = Arc<dyn ExecutionPlan>;
 

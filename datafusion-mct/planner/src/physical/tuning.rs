@@ -9,9 +9,9 @@ use datafusion::config::ConfigOptions;
 use datafusion::execution::SessionState;
 use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::logical_expr::LogicalPlan;
+use mct_guard_core::tables::{TableFacts, facts_of, table_of};
 
 use crate::cte::body_of_shared;
-use crate::tables::{TableFacts, facts_of, table_of};
 
 /// The key slots, of four bytes each, that all partitions of a join may index in place of hashing.
 const KEY_SLOTS: usize = 4 << 20;

@@ -14,10 +14,10 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 use datafusion::physical_plan::ExecutionPlan;
+use mct_guard_core::tables::{TableFacts, table_of};
+use mct_guard_core::walk::has_node;
 
 use crate::cte::body_of_shared;
-use crate::guards::has_node;
-use crate::tables::{TableFacts, table_of};
 
 /// The plans of a session that the rules apply to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

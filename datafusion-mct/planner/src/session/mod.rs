@@ -15,11 +15,11 @@ use datafusion::optimizer::AnalyzerRule;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 pub(crate) use explain::without_our_steps;
 pub use gate::Scope;
+use mct_guard_core::tables::{KnownTables, TableFacts};
 pub use rebuild::has_prepared_plans;
 
 use crate::guards;
 use crate::physical::{Planner, join_scalar_subqueries_if_distributed};
-use crate::tables::{KnownTables, TableFacts};
 
 /// The guards, CTE sharing and the query planner, ready to be added to sessions.
 ///

@@ -9,10 +9,11 @@ use datafusion::logical_expr::planner::{
     PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning,
 };
 use datafusion::sql::sqlparser::ast::TableFactor;
+use mct_guard_core::hooks::Hook;
+use mct_guard_core::tables::TableFacts;
 
 use super::gate::is_guarded;
-use crate::guards::hooks::{Hook, all_hooks};
-use crate::tables::TableFacts;
+use crate::guards::all_hooks;
 
 #[derive(Debug)]
 struct Relations(Arc<dyn TableFacts>);

@@ -13,14 +13,15 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::{Analyzer, AnalyzerRule, ApplyOrder, OptimizerConfig, OptimizerRule};
 use datafusion::physical_optimizer::{PhysicalOptimizerContext, PhysicalOptimizerRule};
 use datafusion::physical_plan::ExecutionPlan;
+use mct_guard_core::hooks::{
+    Analysis, AnalysisContext, AroundOptimizer, AroundPhysical, Hook, Optimization,
+    PhysicalRewrite, Place,
+};
+use mct_guard_core::tables::TableFacts;
 
 use super::Rules;
 use super::gate::{BeginPass, EndPass, is_guarded, is_guarded_physical, pass_is_guarded};
-use crate::guards::hooks::{
-    Analysis, AnalysisContext, AroundOptimizer, AroundPhysical, Hook, Optimization,
-    PhysicalRewrite, Place, all_hooks,
-};
-use crate::tables::TableFacts;
+use crate::guards::all_hooks;
 
 type AnyOptimizerRule = Arc<dyn OptimizerRule + Send + Sync>;
 type AnyPhysicalRule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;

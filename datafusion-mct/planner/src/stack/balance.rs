@@ -4,8 +4,7 @@
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator, binary_expr};
-
-use crate::guards::{has_expr, rewrite_exprs};
+use mct_guard_core::walk::{has_expr, rewrite_exprs};
 
 /// A chain of up to this many terms stays as it was written.
 const MAX_UNBALANCED: usize = 32;

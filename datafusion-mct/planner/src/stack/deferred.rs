@@ -11,9 +11,9 @@ use datafusion::common::tree_node::{Transformed, TransformedResult};
 use datafusion::common::{DFSchemaRef, ParamValues, Result};
 use datafusion::logical_expr::expr::Placeholder;
 use datafusion::logical_expr::{Expr, Extension, LogicalPlan, UserDefinedLogicalNodeCore};
+use mct_guard_core::walk::has_node;
 
 use super::with_large_stack;
-use crate::guards::has_node;
 
 /// A leaf that stands for a whole plan. It is compared by address, so that nothing walks the plan.
 #[derive(Clone)]

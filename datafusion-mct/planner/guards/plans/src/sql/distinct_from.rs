@@ -1,0 +1,61 @@
+//! DataFusion's parser takes all that follows IS DISTINCT FROM as its operand, AND and OR included.
+
+use datafusion::sql::sqlparser::ast::{self, BinaryOperator, UnaryOperator};
+use mct_guard_core::hooks::Hook;
+
+pub const HOOKS: &[Hook] = &[Hook::SqlExpr(bind_tighter)];
+
+/// How tightly an expression binds its operands, if it is one of those that get misplaced.
+#[derive(PartialEq, PartialOrd)]
+enum Binding {
+    Or,
+    And,
+    Not,
+    DistinctFrom,
+}
+
+/// An expression's binding, and its last operand.
+fn last_operand(expr: &mut ast::Expr) -> Option<(Binding, &mut ast::Expr)> {
+    use ast::Expr::{BinaryOp, IsDistinctFrom, IsNotDistinctFrom, UnaryOp};
+    match expr {
+        BinaryOp {
+            op: BinaryOperator::Or,
+            right,
+            ..
+        } => Some((Binding::Or, right)),
+        BinaryOp {
+            op: BinaryOperator::And,
+            right,
+            ..
+        } => Some((Binding::And, right)),
+        UnaryOp {
+            op: UnaryOperator::Not,
+            expr,
+        } => Some((Binding::Not, expr)),
+        IsDistinctFrom(_, right) | IsNotDistinctFrom(_, right) => {
+            Some((Binding::DistinctFrom, right))
+        }
+        _ => None,
+    }
+}
+
+/// Turns `a IS DISTINCT FROM {b AND c}` into `{a IS DISTINCT FROM b} AND c`. That AND may then be
+/// the operand of a NOT, which is turned likewise. Parentheses are nodes, so they keep their meaning.
+fn bind_tighter(expr: &mut ast::Expr) {
+    let Some((binding, operand)) = last_operand(expr) else {
+        return;
+    };
+    let is_looser =
+        last_operand(operand).is_some_and(|(inner, _)| inner < binding && inner != Binding::Not);
+    if !is_looser {
+        return;
+    }
+    let null = || ast::Expr::value(ast::Value::Null);
+    let mut logic = std::mem::replace(operand, null());
+    if let ast::Expr::BinaryOp { left: first, .. } = &mut logic {
+        std::mem::swap(operand, first);
+        std::mem::swap(expr, first);
+        bind_tighter(first);
+    }
+    *expr = logic;
+}

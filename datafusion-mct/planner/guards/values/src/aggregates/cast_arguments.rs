@@ -1,0 +1,99 @@
+//! DataFusion calls a cast by the name of what it casts. So `sum(x)` and `sum(CAST(x AS DOUBLE))`
+//! have one name, and a query with both is refused, whatever their aliases.
+//!
+//! The later call's argument is put in a COALESCE, which shows in its name and is optimized away.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::ops::ControlFlow;
+
+use datafusion::common::Result;
+use datafusion::sql::sqlparser::ast::{
+    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, ObjectNamePart, Query,
+    VisitMut, VisitorMut, visit_expressions_mut,
+};
+use mct_guard_core::aggregate_patch::is_aggregate_name;
+use mct_guard_core::hooks::Hook;
+use mct_guard_core::syntax::{call, normalized};
+
+pub const HOOKS: &[Hook] = &[Hook::SqlQuery(tell_calls_apart)];
+
+fn tell_calls_apart(query: &mut Query) -> Result<()> {
+    _ = query.visit(&mut Namesakes::default());
+    Ok(())
+}
+
+#[derive(Default)]
+struct Namesakes {
+    /// How many queries enclose the visited expression. A subquery has had its own turn.
+    depth: usize,
+    /// The different calls that have been seen, by the name that they share.
+    seen: HashMap<String, Vec<String>>,
+}
+
+impl VisitorMut for Namesakes {
+    type Break = Infallible;
+
+    fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<Self::Break> {
+        self.depth += 1;
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Self::Break> {
+        self.depth -= 1;
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Self::Break> {
+        if self.depth == 1
+            && let Expr::Function(function) = expr
+            && is_aggregate_or_window(function)
+        {
+            let rank = self.rank_of(function);
+            if let FunctionArguments::List(list) = &mut function.args
+                && let Some(FunctionArg::Unnamed(FunctionArgExpr::Expr(first))) =
+                    list.args.first_mut()
+            {
+                for _ in 0..rank {
+                    *first = call("coalesce", [first.clone()]);
+                }
+            }
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+impl Namesakes {
+    /// How many other calls had this one's name before it.
+    fn rank_of(&mut self, function: &Function) -> usize {
+        let text = function.to_string().to_lowercase();
+        let calls = self.seen.entry(name_of(function)).or_default();
+        calls
+            .iter()
+            .position(|seen| *seen == text)
+            .unwrap_or_else(|| {
+                calls.push(text);
+                calls.len() - 1
+            })
+    }
+}
+
+fn is_aggregate_or_window(function: &Function) -> bool {
+    function.over.is_some()
+        || matches!(
+            &function.name.0[..],
+            [ObjectNamePart::Identifier(name)] if is_aggregate_name(&normalized(name))
+        )
+}
+
+/// As in DataFusion's name for a call, casts and parentheses are left out.
+fn name_of(function: &Function) -> String {
+    let mut function = function.clone();
+    _ = visit_expressions_mut(&mut function, |part| {
+        if let Expr::Nested(inner) | Expr::Cast { expr: inner, .. } = part {
+            *part = Expr::clone(inner);
+        }
+        ControlFlow::<()>::Continue(())
+    });
+    function.to_string().to_lowercase()
+}
