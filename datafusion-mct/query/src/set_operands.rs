@@ -1,4 +1,5 @@
 //! In an expression, the parser takes `((SELECT ..) UNION (SELECT ..))` for a value in parentheses.
+//! And it takes the list of `IN ((SELECT ..), 1)` for a subquery.
 
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
@@ -24,6 +25,31 @@ pub(super) fn respell_set_operands(tokens: &mut Vec<TokenWithSpan>) {
             tokens.insert(close, tokens[close].clone());
             tokens.splice(
                 open + 1..open + 1,
+                start.map(|token| TokenWithSpan::new(token, span)),
+            );
+        }
+    }
+}
+
+/// Puts a subquery that starts a list in a `coalesce`, which is optimized away.
+pub(super) fn respell_first_items(tokens: &mut Vec<TokenWithSpan>) {
+    for first in (2..tokens.len()).rev() {
+        if keyword(tokens.get(first - 2)) == Keyword::IN
+            && tokens[first - 1].token == Token::LParen
+            && matches!(
+                keyword(tokens.get(first + 1)),
+                Keyword::SELECT | Keyword::WITH
+            )
+            && let Some(end) = closing(tokens, first)
+            && tokens
+                .get(end + 1)
+                .is_some_and(|next| !matches!(next.token, Token::RParen | Token::Word(_)))
+        {
+            let span = tokens[first].span;
+            let start = [Token::make_word("coalesce", None), Token::LParen];
+            tokens.insert(end + 1, tokens[end].clone());
+            tokens.splice(
+                first..first,
                 start.map(|token| TokenWithSpan::new(token, span)),
             );
         }

@@ -13,7 +13,7 @@ use mct_planner::stack::with_large_stack;
 
 use super::casts::respell_maps;
 use super::limits::check_depth;
-use super::set_operands::respell_set_operands;
+use super::set_operands::{respell_first_items, respell_set_operands};
 
 /// A statement's tokens, less what DataFusion can't parse, which is kept beside them by position.
 #[derive(Debug, Clone, Default)]
@@ -54,6 +54,7 @@ pub fn tokenize(text: &str, state: &SessionState) -> Result<Tokens> {
     check_depth(&all)?;
     respell_maps(&mut all);
     respell_set_operands(&mut all);
+    respell_first_items(&mut all);
 
     let mut found = Tokens::default();
     // The hint that the next parenthesis will take, and that of each open one.

@@ -8,6 +8,7 @@
 //! to `GUARDS`. Give it a file of the same name in `tests/sql/guards`. A test checks that stock
 //! DataFusion still fails that file, so an upgrade shows which guards can go.
 
+mod arithmetic;
 mod expressions;
 mod functions;
 mod padded_chars;
@@ -35,6 +36,7 @@ pub use syntax::mend_syntax;
 const GUARDS: &[&[Hook]] = &[
     sql::distinct_from::HOOKS,
     sql::named_windows::HOOKS,
+    sql::sort_names::HOOKS,
     sql::cast_keys::HOOKS,
     nested::list_literals::HOOKS,
     sql::selected_unnest::HOOKS,
@@ -50,6 +52,7 @@ const GUARDS: &[&[Hook]] = &[
     scalars::operands::HOOKS,
     padded_chars::HOOKS,
     time::far_times::HOOKS,
+    arithmetic::HOOKS,
     time::date_arithmetic::HOOKS,
     time::zones::HOOKS,
     time::time_units::HOOKS,

@@ -62,3 +62,12 @@ OVERFLOWS = (
     Spelling("abs({edge})", "abs(CAST({0} AS HUGEINT))", may_overflow=True),
 )
 OVERFLOWING_SUM = Spelling("sum({distinct}{edge})", "sum({0}{1})", may_overflow=True)
+
+# Valid SQL that is refused, as what the error says and what the query has. Each has a plain way round.
+REFUSALS = (
+    # DataFusion doesn't plan it, and the unnest can go in a subquery.
+    ("unnest beside DISTINCT ON", "DISTINCT ON"),
+    # DataFusion can't tell a bare key from a side's own in these places, so all its mentions need their tables.
+    ("in a subquery that joins on it", "JOIN"),
+    ("Ambiguous reference to unqualified field", "NATURAL"),
+)

@@ -101,6 +101,8 @@ def excuse(query: Node, error: str) -> str | None:
         return "correlations refused"
     if OVERFLOW.search(error) and any(node.may_overflow for node in query.walk()):
         return "overflows refused"
+    if any(says in error and has in query.sql() for says, has in differences.REFUSALS):
+        return "others refused"
     return None
 
 

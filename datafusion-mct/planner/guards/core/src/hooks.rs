@@ -9,7 +9,7 @@ use datafusion::common::{DFSchema, Result};
 use datafusion::config::ConfigOptions;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::planner::{RelationPlannerContext, RelationPlanning};
-use datafusion::logical_expr::{AggregateUDF, Expr, LogicalPlan, ScalarUDF, WindowUDF};
+use datafusion::logical_expr::{AggregateUDF, BinaryExpr, Expr, LogicalPlan, ScalarUDF, WindowUDF};
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::sql::sqlparser::ast;
@@ -76,6 +76,9 @@ pub enum Hook {
         name: &'static str,
         rewrite: Analysis,
     },
+    /// Rewrites a `+`, `-`, `*` or `/` in a way that changes its type. So it runs as SQL is planned,
+    /// in a session whose plans are all guarded, and otherwise at `ExprStage::Written`.
+    Arithmetic(fn(BinaryExpr, &DFSchema) -> Transformed<Expr>),
     /// Rewrites one expression, after its operands. Its name is kept. A plan may be analyzed more
     /// than once, so the rewrite must leave its own result alone.
     Expression(ExprStage, ExprRewrite),

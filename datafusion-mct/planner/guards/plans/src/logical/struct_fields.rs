@@ -1,11 +1,14 @@
 //! DataFusion moves the reading of a struct's field down to its scan, and breaks the plan at a join
 //! or an UNNEST. On its way it undoes a column that reuses a name, and copies a volatile one.
 
-use datafusion::common::tree_node::Transformed;
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::common::Result;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::logical_expr::{Expr, ExpressionPlacement, LogicalPlan};
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 use mct_guard_core::hooks::{AroundOptimizer, Hook, Rewritten};
-use mct_guard_core::walk::has_node;
+use mct_guard_core::walk::{has_expr, has_node};
+
+use super::volatile::is_random;
 
 pub const HOOKS: &[Hook] = &[
     Hook::AroundOptimizer {
@@ -24,7 +27,7 @@ fn run_where_safe(
     plan: LogicalPlan,
     config: &dyn OptimizerConfig,
 ) -> Rewritten {
-    if has_node(&plan, |node| Ok(is_obstacle(node)))? {
+    if has_node(&plan, is_unsafe)? {
         return Ok(Transformed::no(plan));
     }
     match stock.apply_order() {
@@ -33,9 +36,22 @@ fn run_where_safe(
     }
 }
 
-fn is_obstacle(node: &LogicalPlan) -> bool {
+fn is_unsafe(node: &LogicalPlan) -> Result<bool> {
+    if matches!(node, LogicalPlan::Join(_) | LogicalPlan::Unnest(_)) {
+        return Ok(true);
+    }
+    let moves_down = |expr: &Expr| expr.placement() == ExpressionPlacement::MoveTowardsLeafNodes;
+    if !has_expr(node, moves_down)? {
+        return Ok(false);
+    }
+    node.inputs()
+        .first()
+        .map_or(Ok(false), |input| input.exists(is_obstacle))
+}
+
+fn is_obstacle(node: &LogicalPlan) -> Result<bool> {
     let LogicalPlan::Projection(projection) = node else {
-        return matches!(node, LogicalPlan::Join(_) | LogicalPlan::Unnest(_));
+        return Ok(false);
     };
     let input = projection.input.schema();
     let reuses_name = |item: &Expr, name: &str| {
@@ -44,5 +60,5 @@ fn is_obstacle(node: &LogicalPlan) -> bool {
         input.has_column_with_unqualified_name(name) && !is_that_column
     };
     let mut items = projection.expr.iter().zip(projection.schema.fields());
-    items.any(|(item, field)| item.is_volatile() || reuses_name(item, field.name()))
+    Ok(items.any(|(item, field)| reuses_name(item, field.name())) || has_expr(node, is_random)?)
 }

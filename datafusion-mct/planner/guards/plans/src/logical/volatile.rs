@@ -26,7 +26,7 @@ pub const HOOKS: &[Hook] = &[
 /// It is volatile only so that it isn't folded, and must stay where a scan can find it.
 const FILE_NAME: &str = "input_file_name";
 
-fn is_random(expr: &Expr) -> bool {
+pub(super) fn is_random(expr: &Expr) -> bool {
     matches!(expr, Expr::ScalarFunction(call) if expr.is_volatile_node() && call.name() != FILE_NAME)
 }
 

@@ -68,6 +68,13 @@ fn misused_by(plan: &Plan) -> Option<Knowledge> {
         } else {
             Knowledge::Equalities
         };
+        let is_ordered = aggregate
+            .aggr_expr()
+            .iter()
+            .any(|call| !call.order_bys().is_empty());
+        if is_first_stage && is_ordered {
+            return Some(Knowledge::Equalities);
+        }
         return (is_first_stage && !groups.is_empty()).then_some(kind);
     }
     if plan.is::<WindowAggExec>() || plan.is::<BoundedWindowAggExec>() {

@@ -36,7 +36,7 @@ fn rewrite_node(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     }
     let schema = merge_schema(&plan.inputs());
     let typed = |operand: Expr| {
-        if !matches!(operand.clone().unalias(), Expr::ScalarFunction(_)) {
+        if !matches!(operand.clone().unalias(), Expr::ScalarFunction(call) if call.func != *TYPED) {
             return Ok(Transformed::no(operand));
         }
         let null = ScalarValue::try_from(operand.get_type(&schema)?)?;
@@ -44,6 +44,7 @@ fn rewrite_node(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     };
     let rewrite = |expr: Expr| match expr {
         Expr::BinaryExpr(_) | Expr::Negative(_) => expr.map_children(typed),
+        Expr::ScalarFunction(ref call) if call.func != *TYPED => expr.map_children(typed),
         other => Ok(Transformed::no(other)),
     };
     rewrite_exprs(plan, |expr| expr.transform_up(rewrite))

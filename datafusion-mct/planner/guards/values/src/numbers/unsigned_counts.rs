@@ -5,32 +5,26 @@
 //! They keep their type elsewhere, so that `rank / total` is still a fraction.
 
 use datafusion::arrow::datatypes::DataType;
-use datafusion::common::Result;
 use datafusion::common::tree_node::Transformed;
-use datafusion::logical_expr::{Expr, ExprSchemable, Operator, cast};
+use datafusion::common::{DFSchema, Result};
+use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, cast};
 use mct_guard_core::hooks::{ExprContext, ExprStage, Hook};
 
 pub const HOOKS: &[Hook] = &[
-    Hook::Expression(ExprStage::Written, subtract_with_sign),
+    Hook::Arithmetic(subtract_with_sign),
     Hook::Expression(ExprStage::Written, sign_bitwise_operand),
 ];
 
-fn subtract_with_sign(mut expr: Expr, context: &ExprContext<'_>) -> Result<Transformed<Expr>> {
-    let operands = match &mut expr {
-        Expr::BinaryExpr(binary) if binary.op == Operator::Minus => {
-            [&mut binary.right, &mut binary.left]
+fn subtract_with_sign(mut binary: BinaryExpr, schema: &DFSchema) -> Transformed<Expr> {
+    let is_unsigned = |operand: &Expr| matches!(operand.get_type(schema), Ok(DataType::UInt64));
+    let wraps =
+        binary.op == Operator::Minus && is_unsigned(&binary.right) && is_unsigned(&binary.left);
+    if wraps {
+        for operand in [&mut binary.left, &mut binary.right] {
+            **operand = cast(std::mem::take(operand), DataType::Int64);
         }
-        _ => return Ok(Transformed::no(expr)),
-    };
-    let is_unsigned =
-        |operand: &Expr| matches!(operand.get_type(context.schema), Ok(DataType::UInt64));
-    if !operands.iter().all(|operand| is_unsigned(operand)) {
-        return Ok(Transformed::no(expr));
     }
-    for operand in operands {
-        **operand = cast(std::mem::take(operand), DataType::Int64);
-    }
-    Ok(Transformed::yes(expr))
+    Transformed::new_transformed(Expr::BinaryExpr(binary), wraps)
 }
 
 /// DataFusion would cast the signed operand, which fails if it is negative.

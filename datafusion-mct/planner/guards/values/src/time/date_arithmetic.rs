@@ -1,18 +1,14 @@
 //! DataFusion drops the hours of an interval that is added to a DATE. It also refuses to add a
 //! difference of timestamps to one, or to multiply an interval by a number.
 //!
-//! The cure changes an expression's type, so it acts as SQL is planned. A plan that an application
-//! made without our planner gets it from the analyzer.
+//! Its bounds for a difference of dates are a duration's, though the value is a number.
 
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, IntervalUnit, TimeUnit};
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result, ScalarValue};
-use datafusion::execution::{FunctionRegistry, SessionState};
-use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
-use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, binary_expr, cast};
-use datafusion::sql::sqlparser::ast::BinaryOperator;
+use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, cast};
 use mct_guard_core::hooks::{ExprContext, ExprStage, Hook};
 
 use super::far_times::MICROS;
@@ -20,53 +16,31 @@ use super::intervals::{self, DAY_NANOS, INTERVAL};
 use super::time_operands::is_coarse_timestamp;
 
 pub const HOOKS: &[Hook] = &[
-    Hook::Session(add_planner),
-    Hook::Expression(ExprStage::Written, rewrite),
+    Hook::Arithmetic(rewrite),
+    Hook::Expression(ExprStage::Optimized, subtract_days),
 ];
 
-/// Plans arithmetic on times. As an extension, it marks a session that has it.
-#[derive(Debug)]
-struct TimeArithmetic;
-
-fn add_planner(state: &mut SessionState) {
-    if state.config().get_extension::<TimeArithmetic>().is_none() {
-        let planner = Arc::new(TimeArithmetic);
-        state.config_mut().set_extension(Arc::clone(&planner));
-        // A `SessionState` refuses none.
-        _ = state.register_expr_planner(planner);
+fn rewrite(mut binary: BinaryExpr, schema: &DFSchema) -> Transformed<Expr> {
+    if let Some(scaled) = intervals::scaled(&binary.left, binary.op, &binary.right, schema) {
+        return Transformed::yes(scaled);
     }
+    let changed = widen_operands(&mut binary.left, binary.op, &mut binary.right, schema);
+    Transformed::new_transformed(Expr::BinaryExpr(binary), changed)
 }
 
-impl ExprPlanner for TimeArithmetic {
-    fn plan_binary_op(
-        &self,
-        mut raw: RawBinaryExpr,
-        schema: &DFSchema,
-    ) -> Result<PlannerResult<RawBinaryExpr>> {
-        let operator = match raw.op {
-            BinaryOperator::Plus => Operator::Plus,
-            BinaryOperator::Minus => Operator::Minus,
-            BinaryOperator::Multiply => Operator::Multiply,
-            BinaryOperator::Divide => Operator::Divide,
-            _ => return Ok(PlannerResult::Original(raw)),
-        };
-        if let Some(scaled) = intervals::scaled(&raw.left, operator, &raw.right, schema) {
-            return Ok(PlannerResult::Planned(scaled));
+/// Makes a difference of dates one of their numbers.
+fn subtract_days(expr: Expr, context: &ExprContext<'_>) -> Result<Transformed<Expr>> {
+    let is_date = |operand: &Expr| matches!(operand.get_type(context.schema), Ok(DataType::Date32));
+    Ok(match expr {
+        Expr::BinaryExpr(BinaryExpr {
+            left,
+            op: Operator::Minus,
+            right,
+        }) if is_date(&right) && is_date(&left) => {
+            Transformed::yes(cast(*left, DataType::Int64) - cast(*right, DataType::Int64))
         }
-        if widen_operands(&mut raw.left, operator, &mut raw.right, schema) {
-            let planned = binary_expr(raw.left, operator, raw.right);
-            return Ok(PlannerResult::Planned(planned));
-        }
-        Ok(PlannerResult::Original(raw))
-    }
-}
-
-fn rewrite(mut expr: Expr, context: &ExprContext<'_>) -> Result<Transformed<Expr>> {
-    let Expr::BinaryExpr(BinaryExpr { left, op, right }) = &mut expr else {
-        return Ok(Transformed::no(expr));
-    };
-    let changed = widen_operands(left, *op, right, context.schema);
-    Ok(Transformed::new_transformed(expr, changed))
+        other => Transformed::no(other),
+    })
 }
 
 /// Gives the time in a sum or a difference a type that holds the result. Returns whether it did.

@@ -44,6 +44,12 @@ pub(super) fn rewrite_join(node: LogicalPlan, config: &dyn OptimizerConfig) -> R
     let Some(rows) = subquery_in(&join.right) else {
         return Ok(Transformed::no(node));
     };
+    // Its only references were those of a LATERAL join inside it.
+    if !is_correlated(rows)? {
+        let mut join = join.clone();
+        join.right = Arc::new(without_subquery(Arc::unwrap_or_clone(join.right))?.data);
+        return Ok(Transformed::yes(LogicalPlan::Join(join)));
+    }
     if !matches!(join.join_type, JoinType::Inner | JoinType::Left) {
         return refuse("in a LATERAL join that is not CROSS, INNER or LEFT");
     }
@@ -52,7 +58,7 @@ pub(super) fn rewrite_join(node: LogicalPlan, config: &dyn OptimizerConfig) -> R
         config,
     };
     // DataFusion computes all the aggregates of a plain total in one join.
-    if is_plain(rows)? && is_correlated(rows)? && has_own_names(join) {
+    if is_plain(rows)? && has_own_names(join) {
         check_reach(rows, &outer.schema)?;
         return Ok(Transformed::no(node));
     }
@@ -61,6 +67,15 @@ pub(super) fn rewrite_join(node: LogicalPlan, config: &dyn OptimizerConfig) -> R
         None => join_lifted(join, &outer)?,
     };
     Ok(Transformed::yes(joined))
+}
+
+fn without_subquery(side: LogicalPlan) -> Rewritten {
+    match side {
+        LogicalPlan::Subquery(subquery) => {
+            Ok(Transformed::yes(Arc::unwrap_or_clone(subquery.subquery)))
+        }
+        alias => alias.map_children(without_subquery),
+    }
 }
 
 /// DataFusion takes a left column with no table name for the subquery's column of that name, and

@@ -129,6 +129,7 @@ impl Marker {
         // With groups, a bare key may stand for the left side's own.
         if matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty()) {
             qualify(&mut select.projection, &self.tables);
+            qualify(&mut select.qualify, &self.tables);
         }
     }
 
