@@ -1,9 +1,16 @@
 //! DataFusion's parser takes all that follows IS DISTINCT FROM as its operand, AND and OR included.
 
+use datafusion::common::tree_node::Transformed;
+use datafusion::common::{Result, not_impl_err};
+use datafusion::logical_expr::{Expr, Operator};
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator, UnaryOperator};
-use mct_guard_core::hooks::Hook;
+use mct_guard_core::hooks::{ExprContext, ExprStage, Hook};
 
-pub const HOOKS: &[Hook] = &[Hook::SqlExpr(bind_tighter)];
+pub const HOOKS: &[Hook] = &[
+    Hook::SqlExpr(bind_tighter),
+    Hook::SqlExpr(keep_parentheses),
+    Hook::Expression(ExprStage::Written, refuse_unmended),
+];
 
 /// How tightly an expression binds its operands, if it is one of those that get misplaced.
 #[derive(PartialEq, PartialOrd)]
@@ -58,4 +65,44 @@ fn bind_tighter(expr: &mut ast::Expr) {
         bind_tighter(first);
     }
     *expr = logic;
+}
+
+/// A plan has no parentheses, so a cast shows that the user wrote them.
+fn keep_parentheses(expr: &mut ast::Expr) {
+    if let Some((Binding::DistinctFrom, operand)) = last_operand(expr)
+        && is_logic(operand)
+    {
+        *operand = ast::Expr::Cast {
+            kind: ast::CastKind::Cast,
+            expr: Box::new(operand.clone()),
+            data_type: ast::DataType::Boolean,
+            array: false,
+            format: None,
+        };
+    }
+}
+
+fn is_logic(expr: &ast::Expr) -> bool {
+    match expr {
+        ast::Expr::Nested(inner) => is_logic(inner),
+        ast::Expr::BinaryOp { op, .. } => matches!(op, BinaryOperator::And | BinaryOperator::Or),
+        _ => false,
+    }
+}
+
+/// Where DataFusion has parsed the statement itself, either reading may have been meant.
+fn refuse_unmended(expr: Expr, _: &ExprContext<'_>) -> Result<Transformed<Expr>> {
+    if let Expr::BinaryExpr(test) = &expr
+        && matches!(
+            test.op,
+            Operator::IsDistinctFrom | Operator::IsNotDistinctFrom
+        )
+        && matches!(&*test.right, Expr::BinaryExpr(operand) if operand.op.is_logic_operator())
+    {
+        return not_impl_err!(
+            "AND or OR after IS DISTINCT FROM is not supported through SessionContext::sql. Put the test in \
+             parentheses, or cast its operand to BOOLEAN"
+        );
+    }
+    Ok(Transformed::no(expr))
 }

@@ -49,16 +49,14 @@ fn reads_padded_key(node: &LogicalPlan) -> Result<bool> {
             let (Some(left), Some(right)) = (left.try_as_col(), right.try_as_col()) else {
                 continue;
             };
+            // A `*` shows the right side's key if that table's name sorts first.
+            let is_wide =
+                node.schema().fields().len() + join.on.len() >= join.schema.fields().len();
+            let shows_right = right < left && is_wide && reads(right)? && !reads(left)?;
             let is_in_doubt = match join.join_type {
-                JoinType::Right | JoinType::Full => reads(left)?,
-                // As a `*` would, where the right side's name sorts first.
-                JoinType::Left => {
-                    right < left
-                        && node.schema().fields().len() + join.on.len()
-                            >= join.schema.fields().len()
-                        && reads(right)?
-                        && !reads(left)?
-                }
+                JoinType::Left => shows_right,
+                JoinType::Right => reads(left)?,
+                JoinType::Full => shows_right || reads(left)?,
                 _ => false,
             };
             if is_in_doubt {
