@@ -18,7 +18,7 @@ NULL_ORDER = "SET default_null_order = 'nulls_last_on_asc_first_on_desc'"
 # Integers divide to an integer, and a zero divisor is an error, as in PostgreSQL. DuckDB gives a DOUBLE, or infinity.
 INTEGER_DIVISION = Spelling("({int} / nullif({int}, 0))", "({0} // nullif({1}, 0))")
 
-# A rank, or a list's length, is unsigned. Beside a signed integer it is a DECIMAL, so that `rank / total` is a fraction.
+# A rank or a list's length is unsigned. Beside a signed integer it is a DECIMAL, so `rank / total` is a fraction.
 SIGNED = "CAST({0} AS BIGINT)"
 
 # A cast to an integer drops the fraction, as in Hive. DuckDB rounds.

@@ -17,6 +17,8 @@ use datafusion::logical_expr::{
     Volatility, lit,
 };
 
+use crate::scalar_patch::of_arrays;
+
 /// Gives the result's type for those of the arguments, or refuses them.
 type Returns = fn(&[DataType]) -> Result<DataType>;
 /// Is given arguments of one length, and the result's type.
@@ -166,12 +168,6 @@ impl ScalarUDFImpl for Kernel {
     }
 
     fn invoke_with_args(&self, args: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let arrays = ColumnarValue::values_to_arrays(&args.args)?;
-        let result = (self.run)(&arrays, args.return_type())?;
-        let is_scalar = |arg: &ColumnarValue| matches!(arg, ColumnarValue::Scalar(_));
-        if args.args.iter().all(is_scalar) {
-            return Ok(ScalarValue::try_from_array(&result, 0)?.into());
-        }
-        Ok(result.into())
+        of_arrays(&args.args, |arrays| (self.run)(arrays, args.return_type()))
     }
 }
