@@ -36,10 +36,7 @@ pub(super) fn respell_first_items(tokens: &mut Vec<TokenWithSpan>) {
     for first in (2..tokens.len()).rev() {
         if keyword(tokens.get(first - 2)) == Keyword::IN
             && tokens[first - 1].token == Token::LParen
-            && matches!(
-                keyword(tokens.get(first + 1)),
-                Keyword::SELECT | Keyword::WITH
-            )
+            && starts_query(&tokens[first..])
             && let Some(end) = closing(tokens, first)
             && tokens
                 .get(end + 1)
@@ -54,6 +51,11 @@ pub(super) fn respell_first_items(tokens: &mut Vec<TokenWithSpan>) {
             );
         }
     }
+}
+
+fn starts_query(tokens: &[TokenWithSpan]) -> bool {
+    let first_word = tokens.iter().find(|token| token.token != Token::LParen);
+    matches!(keyword(first_word), Keyword::SELECT | Keyword::WITH)
 }
 
 /// Whether some tokens end in SELECT or a comparison, which may have ANY, SOME or ALL.

@@ -27,6 +27,7 @@ use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties,
 };
+use itertools::Itertools;
 use mct_guard_core::hooks::{Hook, Place, Plan};
 
 pub const HOOKS: &[Hook] = &[Hook::Physical {
@@ -83,8 +84,16 @@ fn misused_by(plan: &Plan) -> Option<Knowledge> {
     (plan.is::<SortExec>() || plan.is::<UnionExec>()).then_some(Knowledge::Constants)
 }
 
-/// Whether DataFusion has such knowledge of a plan's rows.
+/// Whether DataFusion has such knowledge of a plan's rows, or where it may push a sort of them.
 fn knows(input: &Plan, kind: Knowledge) -> bool {
+    let mut below = input
+        .children()
+        .into_iter()
+        .zip(input.maintains_input_order());
+    knows_here(input, kind) || below.any(|(child, keeps_order)| keeps_order && knows(child, kind))
+}
+
+fn knows_here(input: &Plan, kind: Knowledge) -> bool {
     let properties = input.equivalence_properties();
     let constants = properties.constants();
     if constants.iter().any(|known| !known.expr.is::<Literal>()) {
@@ -209,6 +218,11 @@ impl ExecutionPlan for ForgetConstantsExec {
     }
 
     fn try_swapping_with_projection(&self, projection: &ProjectionExec) -> Result<Option<Plan>> {
+        // Operators above may count on what it shows of constant and equal columns.
+        let mut items = projection.expr().iter().map(|item| &item.expr);
+        if !items.clone().all(|item| item.is::<Column>()) || !items.all_unique() {
+            return Ok(None);
+        }
         Ok(Some(Self::over(make_with_child(projection, &self.input)?)))
     }
 

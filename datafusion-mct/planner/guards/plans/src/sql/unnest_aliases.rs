@@ -56,8 +56,7 @@ fn table_names(select: &Select) -> HashSet<String> {
 }
 
 /// The names of the columns that a select list reads, if it unnests.
-fn read_beside_unnest(select: &Select) -> HashSet<String> {
-    let tables = table_names(select);
+fn read_beside_unnest(select: &Select, tables: &HashSet<String>) -> HashSet<String> {
     let mut names = HashSet::new();
     let mut unnests = false;
     _ = visit_expressions(&select.projection, |expr| {
@@ -78,11 +77,31 @@ fn read_beside_unnest(select: &Select) -> HashSet<String> {
     if unnests { names } else { HashSet::new() }
 }
 
+/// Whether an expression is a column that has this name already.
+fn is_called(expr: &ast::Expr, alias: &Ident, tables: &HashSet<String>) -> bool {
+    let name = match expr {
+        ast::Expr::Identifier(name) => Some(name),
+        ast::Expr::CompoundIdentifier(parts) => match &parts[..] {
+            [.., table, name] if tables.contains(&normalized(table)) => Some(name),
+            _ => None,
+        },
+        _ => None,
+    };
+    name.map(normalized) == Some(normalized(alias))
+}
+
 fn rename_items(query: &mut Query) -> Result<()> {
     for select in selects_of(&mut query.body) {
-        let read = read_beside_unnest(select);
+        let tables = table_names(select);
+        let read = read_beside_unnest(select, &tables);
         let mut is_renamed = false;
         for item in &mut select.projection {
+            if let SelectItem::ExprWithAlias { expr, alias } = item
+                && read.contains(&normalized(alias))
+                && is_called(expr, alias, &tables)
+            {
+                *item = SelectItem::UnnamedExpr(expr.clone());
+            }
             // An `unnest` has a name of DataFusion's until it is done.
             if let SelectItem::ExprWithAlias { expr, alias } = item
                 && read.contains(&normalized(alias))

@@ -10,7 +10,7 @@ use std::ops::ControlFlow;
 use datafusion::common::Result;
 use datafusion::sql::sqlparser::ast::{
     Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, ObjectNamePart, Query,
-    VisitMut, VisitorMut, visit_expressions_mut,
+    VisitMut, VisitorMut, WindowType, visit_expressions_mut,
 };
 use mct_guard_core::aggregate_patch::is_aggregate_name;
 use mct_guard_core::hooks::Hook;
@@ -50,10 +50,7 @@ impl VisitorMut for Namesakes {
             && is_aggregate_or_window(function)
         {
             let rank = self.rank_of(function);
-            if let FunctionArguments::List(list) = &mut function.args
-                && let Some(FunctionArg::Unnamed(FunctionArgExpr::Expr(first))) =
-                    list.args.first_mut()
-            {
+            if let Some(first) = first_operand(function) {
                 for _ in 0..rank {
                     *first = call("coalesce", [first.clone()]);
                 }
@@ -76,6 +73,20 @@ impl Namesakes {
                 calls.len() - 1
             })
     }
+}
+
+/// A call's first argument or, for a rank, its window's first key.
+fn first_operand(function: &mut Function) -> Option<&mut Expr> {
+    if let FunctionArguments::List(list) = &mut function.args
+        && let Some(FunctionArg::Unnamed(FunctionArgExpr::Expr(first))) = list.args.first_mut()
+    {
+        return Some(first);
+    }
+    let Some(WindowType::WindowSpec(window)) = &mut function.over else {
+        return None;
+    };
+    let sort_keys = window.order_by.iter_mut().map(|key| &mut key.expr);
+    window.partition_by.iter_mut().chain(sort_keys).next()
 }
 
 fn is_aggregate_or_window(function: &Function) -> bool {

@@ -25,12 +25,15 @@ pub(super) fn place_subqueries(node: LogicalPlan) -> Rewritten {
     check_outer_references(&node)?;
     match node {
         LogicalPlan::Projection(_) | LogicalPlan::Filter(_) => Ok(Transformed::no(node)),
+        // It holds copies of its keys, whose subqueries would each be rewritten under other names.
+        LogicalPlan::Distinct(Distinct::On(_)) => {
+            project_below(node, |part| subquery_of(part).is_some())
+        }
         _ if !has_expr(&node, needs_join)? => Ok(Transformed::no(node)),
         LogicalPlan::Join(join) if join.join_type == JoinType::Inner => {
             filter_above(join).map(Transformed::yes)
         }
         LogicalPlan::Aggregate(_)
-        | LogicalPlan::Distinct(Distinct::On(_))
         | LogicalPlan::Join(_)
         | LogicalPlan::Sort(_)
         | LogicalPlan::Window(_) => project_below(node, needs_join),

@@ -77,6 +77,7 @@ fn mark_joins(query: &mut Query) -> Result<()> {
         mentions: Mentions::of(query),
         tables: HashMap::new(),
         has_natural: false,
+        last_pads_left: false,
         count: 0,
     };
     for select in selects_of(&mut query.body) {
@@ -115,6 +116,8 @@ struct Marker {
     tables: HashMap<String, Ident>,
     /// The keys of such a join are not known until it is planned.
     has_natural: bool,
+    /// Whether the latest join with keys is RIGHT or FULL.
+    last_pads_left: bool,
     /// How many aliases have been made.
     count: usize,
 }
@@ -126,8 +129,10 @@ impl Marker {
         select.from.iter_mut().for_each(|tables| self.mark(tables));
         // DataFusion takes a name with several columns for an outer query's, and refuses it in a WHERE.
         qualify(&mut select.selection, &self.tables);
-        // With groups, a bare key may stand for the left side's own.
-        if matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty()) {
+        // With groups, a bare key may stand for the left side's own, unless that can be padded.
+        let has_groups =
+            !matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty());
+        if !has_groups || self.last_pads_left {
             qualify(&mut select.projection, &self.tables);
             qualify(&mut select.qualify, &self.tables);
         }
@@ -141,13 +146,14 @@ impl Marker {
         self.prepare(&mut tables.relation);
         for mut join in std::mem::take(&mut tables.joins) {
             self.prepare(&mut join.relation);
-            let Some((_, keys)) = keyed(&join) else {
+            let Some((join_type, keys)) = keyed(&join) else {
                 qualify(&mut join.join_operator, &self.tables);
                 tables.joins.push(join);
                 continue;
             };
             self.count += 1;
             let mark = alias(&format!("{MARK}{})", self.count), Vec::new());
+            self.last_pads_left = matches!(join_type, JoinType::Right | JoinType::Full);
             self.note_keys(keys, &mark.name);
             tables.joins.push(join);
             parenthesize(
