@@ -1,10 +1,13 @@
 //! Reads and builds the parts of a syntax tree.
 
+use std::convert::Infallible;
+use std::ops::ControlFlow;
+
 use datafusion::common::Result;
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList,
-    FunctionArguments, Ident, Join, ObjectNamePart, Select, SetExpr, TableAlias,
-    TableAliasColumnDef, TableFactor, TableWithJoins, Value,
+    FunctionArguments, Ident, Join, ObjectNamePart, Query, Select, SetExpr, TableAlias,
+    TableAliasColumnDef, TableFactor, TableWithJoins, Value, VisitMut, VisitorMut,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
@@ -118,4 +121,36 @@ pub fn select_all_from(select: &mut Select, options: &str) -> Result<()> {
         *subquery.body = SetExpr::Select(Box::new(outer));
     }
     Ok(())
+}
+
+/// Visits each expression of a clause after its operands, but none in its subqueries.
+pub fn visit_own_expressions(clause: &mut impl VisitMut, visit: impl FnMut(&mut Expr)) {
+    _ = clause.visit(&mut OwnExpressions { visit, depth: 0 });
+}
+
+struct OwnExpressions<F> {
+    visit: F,
+    /// How many subqueries are open.
+    depth: usize,
+}
+
+impl<F: FnMut(&mut Expr)> VisitorMut for OwnExpressions<F> {
+    type Break = Infallible;
+
+    fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<Self::Break> {
+        self.depth += 1;
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Self::Break> {
+        self.depth -= 1;
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Self::Break> {
+        if self.depth == 0 {
+            (self.visit)(expr);
+        }
+        ControlFlow::Continue(())
+    }
 }

@@ -4,19 +4,16 @@
 //! Such an item gets another name in a subquery, and its own again above that.
 
 use std::collections::HashSet;
-use std::ops::ControlFlow;
 
 use datafusion::common::{Column, Result};
 use datafusion::logical_expr::planner::{
     PlannedRelation, RelationPlannerContext, RelationPlanning,
 };
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
-use datafusion::sql::sqlparser::ast::{
-    self, Ident, Query, Select, SelectItem, TableFactor, visit_expressions,
-};
+use datafusion::sql::sqlparser::ast::{self, Ident, Query, Select, SelectItem, TableFactor};
 use mct_guard_core::hooks::Hook;
 use mct_guard_core::syntax::{
-    alias, is_call_of, normalized, parenthesize, select_all_from, selects_of,
+    alias, is_call_of, normalized, parenthesize, select_all_from, selects_of, visit_own_expressions,
 };
 
 pub const HOOKS: &[Hook] = &[Hook::SqlQuery(rename_items), Hook::Relation(restore_names)];
@@ -56,11 +53,11 @@ fn table_names(select: &Select) -> HashSet<String> {
 }
 
 /// The names of the columns that a select list reads, if it unnests.
-fn read_beside_unnest(select: &Select, tables: &HashSet<String>) -> HashSet<String> {
+fn read_beside_unnest(select: &mut Select, tables: &HashSet<String>) -> HashSet<String> {
     let mut names = HashSet::new();
     let mut unnests = false;
-    _ = visit_expressions(&select.projection, |expr| {
-        match expr {
+    visit_own_expressions(&mut select.projection, |expr| {
+        match &*expr {
             ast::Expr::Identifier(name) => _ = names.insert(normalized(name)),
             ast::Expr::CompoundIdentifier(parts) => {
                 // The column follows its table, and comes before a struct's fields.
@@ -72,7 +69,6 @@ fn read_beside_unnest(select: &Select, tables: &HashSet<String>) -> HashSet<Stri
             ast::Expr::Function(call) => unnests |= is_call_of(call, &["unnest"]),
             _ => {}
         }
-        ControlFlow::<()>::Continue(())
     });
     if unnests { names } else { HashSet::new() }
 }
@@ -92,6 +88,10 @@ fn is_called(expr: &ast::Expr, alias: &Ident, tables: &HashSet<String>) -> bool 
 
 fn rename_items(query: &mut Query) -> Result<()> {
     for select in selects_of(&mut query.body) {
+        // Its keys mean the items by their names. It is refused beside an unnest in any case.
+        if matches!(select.distinct, Some(ast::Distinct::On(_))) {
+            continue;
+        }
         let tables = table_names(select);
         let read = read_beside_unnest(select, &tables);
         let mut is_renamed = false;

@@ -4,60 +4,43 @@
 //! The later call's argument is put in a COALESCE, which shows in its name and is optimized away.
 
 use std::collections::HashMap;
-use std::convert::Infallible;
 use std::ops::ControlFlow;
 
 use datafusion::common::Result;
 use datafusion::sql::sqlparser::ast::{
     Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, ObjectNamePart, Query,
-    VisitMut, VisitorMut, WindowType, visit_expressions_mut,
+    WindowType, visit_expressions_mut,
 };
 use mct_guard_core::aggregate_patch::is_aggregate_name;
 use mct_guard_core::hooks::Hook;
-use mct_guard_core::syntax::{call, normalized};
+use mct_guard_core::syntax::{call, normalized, visit_own_expressions};
 
 pub const HOOKS: &[Hook] = &[Hook::SqlQuery(tell_calls_apart)];
 
+/// A subquery has had its own turn.
 fn tell_calls_apart(query: &mut Query) -> Result<()> {
-    _ = query.visit(&mut Namesakes::default());
-    Ok(())
-}
-
-#[derive(Default)]
-struct Namesakes {
-    /// How many queries enclose the visited expression. A subquery has had its own turn.
-    depth: usize,
-    /// The different calls that have been seen, by the name that they share.
-    seen: HashMap<String, Vec<String>>,
-}
-
-impl VisitorMut for Namesakes {
-    type Break = Infallible;
-
-    fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<Self::Break> {
-        self.depth += 1;
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Self::Break> {
-        self.depth -= 1;
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Self::Break> {
-        if self.depth == 1
-            && let Expr::Function(function) = expr
+    let mut namesakes = Namesakes::default();
+    let mut rename = |expr: &mut Expr| {
+        if let Expr::Function(function) = expr
             && is_aggregate_or_window(function)
         {
-            let rank = self.rank_of(function);
+            let rank = namesakes.rank_of(function);
             if let Some(first) = first_operand(function) {
                 for _ in 0..rank {
                     *first = call("coalesce", [first.clone()]);
                 }
             }
         }
-        ControlFlow::Continue(())
-    }
+    };
+    visit_own_expressions(&mut query.body, &mut rename);
+    visit_own_expressions(&mut query.order_by, &mut rename);
+    Ok(())
+}
+
+#[derive(Default)]
+struct Namesakes {
+    /// The different calls that have been seen, by the name that they share.
+    seen: HashMap<String, Vec<String>>,
 }
 
 impl Namesakes {

@@ -69,6 +69,12 @@ impl Membership {
         if !self.is_in || !self.value.any_column_refs() || self.value.contains_outer() {
             return Ok(false);
         }
+        // Under an OR, DataFusion would select a column with no table twice, by two names.
+        let first = self.rows.head_output_expr()?.unwrap_or_default();
+        let name = self.rows.schema().field(0).name();
+        if first.column_refs().contains(&Column::new_unqualified(name)) {
+            return Ok(false);
+        }
         if !is_correlated(&self.rows)? {
             return Ok(true);
         }

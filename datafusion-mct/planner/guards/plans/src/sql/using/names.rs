@@ -5,9 +5,9 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
     Expr, Ident, Query, Select, SelectItem, SelectItemQualifiedWildcardKind, TableAliasColumnDef,
-    Visit, VisitMut, Visitor, VisitorMut,
+    Visit, VisitMut, Visitor,
 };
-use mct_guard_core::syntax::normalized;
+use mct_guard_core::syntax::{normalized, visit_own_expressions};
 
 /// Stands for the column in `t.*`.
 const ANY_COLUMN: &str = "*";
@@ -103,37 +103,11 @@ impl Visitor for Mentions {
 
 /// Gives each of these bare names its table. In a subquery the name may mean another column.
 pub(super) fn qualify(clause: &mut impl VisitMut, tables: &HashMap<String, Ident>) {
-    if !tables.is_empty() {
-        _ = clause.visit(&mut Qualifier { tables, depth: 0 });
-    }
-}
-
-struct Qualifier<'a> {
-    tables: &'a HashMap<String, Ident>,
-    /// How many subqueries are open.
-    depth: usize,
-}
-
-impl VisitorMut for Qualifier<'_> {
-    type Break = ();
-
-    fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
-        self.depth += 1;
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
-        self.depth -= 1;
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
-        if self.depth == 0
-            && let Expr::Identifier(name) = expr
-            && let Some(table) = self.tables.get(&normalized(name))
+    visit_own_expressions(clause, |expr| {
+        if let Expr::Identifier(name) = expr
+            && let Some(table) = tables.get(&normalized(name))
         {
             *expr = Expr::CompoundIdentifier(vec![table.clone(), name.clone()]);
         }
-        ControlFlow::Continue(())
-    }
+    });
 }
