@@ -85,7 +85,7 @@ pub fn is_stock(function: &Arc<AggregateUDF>, names: &[&str]) -> bool {
 }
 
 /// Whether one of DataFusion's aggregates has this name or alias.
-pub fn is_aggregate_name(name: &str) -> bool {
+pub(crate) fn is_aggregate_name(name: &str) -> bool {
     let has_name = |stock: &Arc<AggregateUDF>| {
         stock.name() == name || stock.aliases().iter().any(|alias| alias == name)
     };

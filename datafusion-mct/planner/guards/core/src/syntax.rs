@@ -12,6 +12,8 @@ use datafusion::sql::sqlparser::ast::{
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 
+use crate::aggregate_patch::is_aggregate_name;
+
 /// The SELECTs that a query's set operations join, apart from those in parentheses.
 pub fn selects_of(body: &mut SetExpr) -> Vec<&mut Select> {
     let mut selects = Vec::new();
@@ -61,6 +63,14 @@ pub fn is_call_of(function: &Function, names: &[&str]) -> bool {
     matches!(
         &function.name.0[..],
         [ObjectNamePart::Identifier(name)] if names.contains(&normalized(name).as_str())
+    )
+}
+
+/// Whether it calls one of DataFusion's aggregates, over groups or a window.
+pub fn is_aggregate_call(function: &Function) -> bool {
+    matches!(
+        &function.name.0[..],
+        [ObjectNamePart::Identifier(name)] if is_aggregate_name(&normalized(name))
     )
 }
 

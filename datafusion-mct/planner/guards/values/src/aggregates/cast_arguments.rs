@@ -8,12 +8,11 @@ use std::ops::ControlFlow;
 
 use datafusion::common::Result;
 use datafusion::sql::sqlparser::ast::{
-    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, ObjectNamePart, Query,
-    WindowType, visit_expressions_mut,
+    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Query, WindowType,
+    visit_expressions_mut,
 };
-use mct_guard_core::aggregate_patch::is_aggregate_name;
 use mct_guard_core::hooks::Hook;
-use mct_guard_core::syntax::{call, normalized, visit_own_expressions};
+use mct_guard_core::syntax::{call, is_aggregate_call, visit_own_expressions};
 
 pub const HOOKS: &[Hook] = &[Hook::SqlQuery(tell_calls_apart)];
 
@@ -22,7 +21,7 @@ fn tell_calls_apart(query: &mut Query) -> Result<()> {
     let mut namesakes = Namesakes::default();
     let mut rename = |expr: &mut Expr| {
         if let Expr::Function(function) = expr
-            && is_aggregate_or_window(function)
+            && (function.over.is_some() || is_aggregate_call(function))
         {
             let rank = namesakes.rank_of(function);
             if let Some(first) = first_operand(function) {
@@ -70,14 +69,6 @@ fn first_operand(function: &mut Function) -> Option<&mut Expr> {
     };
     let sort_keys = window.order_by.iter_mut().map(|key| &mut key.expr);
     window.partition_by.iter_mut().chain(sort_keys).next()
-}
-
-fn is_aggregate_or_window(function: &Function) -> bool {
-    function.over.is_some()
-        || matches!(
-            &function.name.0[..],
-            [ObjectNamePart::Identifier(name)] if is_aggregate_name(&normalized(name))
-        )
 }
 
 /// As in DataFusion's name for a call, casts and parentheses are left out.

@@ -19,7 +19,7 @@ use datafusion::sql::sqlparser::ast::{
 use mct_guard_core::hooks::Hook;
 use mct_guard_core::syntax::{alias, normalized, parenthesize, selects_of};
 
-use self::names::{Mentions, qualify};
+use self::names::{Mentions, qualify, qualify_aggregated};
 
 pub const HOOKS: &[Hook] = &[
     Hook::SqlQuery(mark_joins),
@@ -136,6 +136,9 @@ impl Marker {
             qualify(&mut select.projection, &self.tables);
             qualify(&mut select.qualify, &self.tables);
         }
+        qualify_aggregated(&mut select.projection, &self.tables);
+        qualify_aggregated(&mut select.having, &self.tables);
+        qualify_aggregated(&mut select.qualify, &self.tables);
     }
 
     /// Puts each such join in parentheses with all that is to its left, and gives that the mark.

@@ -7,7 +7,7 @@ use datafusion::sql::sqlparser::ast::{
     Expr, Ident, Query, Select, SelectItem, SelectItemQualifiedWildcardKind, TableAliasColumnDef,
     Visit, VisitMut, Visitor,
 };
-use mct_guard_core::syntax::{normalized, visit_own_expressions};
+use mct_guard_core::syntax::{is_aggregate_call, normalized, visit_own_expressions};
 
 /// Stands for the column in `t.*`.
 const ANY_COLUMN: &str = "*";
@@ -108,6 +108,18 @@ pub(super) fn qualify(clause: &mut impl VisitMut, tables: &HashMap<String, Ident
             && let Some(table) = tables.get(&normalized(name))
         {
             *expr = Expr::CompoundIdentifier(vec![table.clone(), name.clone()]);
+        }
+    });
+}
+
+/// The same, but only within aggregates, whose arguments are read before the rows are grouped.
+pub(super) fn qualify_aggregated(clause: &mut impl VisitMut, tables: &HashMap<String, Ident>) {
+    visit_own_expressions(clause, |expr| {
+        if let Expr::Function(function) = expr
+            && function.over.is_none()
+            && is_aggregate_call(function)
+        {
+            qualify(function, tables);
         }
     });
 }
