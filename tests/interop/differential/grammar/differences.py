@@ -40,6 +40,9 @@ LIST_CONCATENATION = Spelling(
     "array_concat({list}, {list@})", "(CASE WHEN {0} IS NOT NULL OR {1} IS NOT NULL THEN array_concat({0}, {1}) END)"
 )
 
+# DuckDB's `least` and `greatest` put 49 hours below one day. Its own `<`, `min` and `max` go by length, as we do.
+EXTREME = Spelling("{extreme}({T}, {T})", "list_aggregate([{1}, {2}], if('{0}' = 'least', 'min', 'max'))")
+
 # The aggregates that DataFusion calls first_value and last_value have other names there. And a bare number in any
 # aggregate's ORDER BY is an argument's position here, and a constant there, so those keys are in parentheses.
 FIRST_AND_LAST = (

@@ -64,7 +64,7 @@ ANY_TYPE: list[Form] = [
     "(CASE {U} WHEN {U} THEN {T} WHEN {U#} THEN {T} END)",
     "coalesce({T}, {T})",
 ]
-ANY_FLAT_TYPE: list[Form] = ["nullif({T}, {T})", "{extreme}({T}, {T})"]
+ANY_FLAT_TYPE: list[Form] = ["nullif({T}, {T})", differences.EXTREME]
 
 COMPARISONS: list[Form] = ["({T} {cmp} {T})", "({T@} {cmp} {T#})", "({T#} {cmp} {T@})", "({T} IS {not}NULL)"]
 LOGIC: list[Form] = ["({bool} {logic} {bool})", "({bool} {logic} {bool})", "(NOT {bool})"]

@@ -63,6 +63,7 @@ fn bind_tighter(expr: &mut ast::Expr) {
         std::mem::swap(operand, first);
         std::mem::swap(expr, first);
         bind_tighter(first);
+        keep_parentheses(first);
     }
     *expr = logic;
 }
